@@ -1,0 +1,1 @@
+"""Runwire: a server for AI agents, built on one durable log per session."""

@@ -1,0 +1,1 @@
+"""A typed client that resumes by itself."""

@@ -1,0 +1,1 @@
+"""The HTTP edge: routes, streams and access."""

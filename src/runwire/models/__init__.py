@@ -1,0 +1,1 @@
+"""Model streams, turned into one small set of deltas."""

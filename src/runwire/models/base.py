@@ -1,0 +1,71 @@
+"""What a model must do to serve an agent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct, field
+
+from runwire.protocol.errors import RunError
+from runwire.protocol.messages import Message, Reply
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Image(Struct, frozen=True):
+    media_type: str
+    data: bytes
+
+
+class ModelRequest(Struct):
+    instructions: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    # The attachments to show, by file id. The model ignores any other: it is in its message's text.
+    images: Mapping[str, Image] = field(default_factory=dict)
+
+
+class Sink(Protocol):
+    """Takes a reply as it streams. Calls are plain, not awaited, because this is the hot path."""
+
+    def text(self, text: str) -> None: ...
+
+    def thinking(self, text: str) -> None: ...
+
+    def retract(self) -> None:
+        """Take back all the text and thinking of this call."""
+
+    def next_flush(self) -> Awaitable[None] | None:
+        """Resolves just before text is next sent on, or is `None` when text is sent on at once.
+
+        Reading sooner gains nothing, and wake-ups are most of what a slow stream costs. So a model may
+        leave its socket unread until then. What it reads straight afterwards goes out in that flush.
+        """
+
+
+class ModelError(RunError):
+    """A model call failed for good. The message names the cause and holds no secret."""
+
+
+class Model(ABC):
+    # As a user would write it, such as `openai:gpt-5`.
+    name: str
+    # The most tokens that a request should hold, where the model knows it.
+    input_limit: int | None = None
+
+    async def start(self) -> None:  # noqa: B027
+        """Get ready, or raise `SetupError`. Agents can share a model, so this may be called again."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Release connections and memory. It may be called again, and `start` may follow."""
+
+    @abstractmethod
+    async def stream(self, request: ModelRequest, sink: Sink) -> Reply:
+        """Make one call, with its retries. The reply's text is exactly what the sink was left holding.
+
+        Raises `ModelError`. Cancelling must close the connection at once.
+        """

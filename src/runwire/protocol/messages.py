@@ -1,0 +1,47 @@
+"""A conversation as models see it, in no provider's format."""
+
+from typing import Any, Literal
+
+from msgspec import field
+
+from runwire.protocol.events import Attachment, Shape, Usage
+
+ToolStatus = Literal["succeeded", "failed", "rejected", "cancelled", "unknown"]
+
+
+class ToolCall(Shape):
+    # Always minted by Runwire: providers reuse their ids, or send none.
+    id: str
+    name: str
+    # The JSON text as the model wrote it, which may not parse.
+    arguments: str
+    # Opaque fields that the provider wants back with this call.
+    extra: dict[str, Any] | None = None
+
+
+class Message(Shape):
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    attachments: list[Attachment] = field(default_factory=list)
+
+    # Of an assistant message. `extra` holds opaque fields that the provider wants back.
+    thinking: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    extra: dict[str, Any] | None = None
+
+    # Of a tool message. An `unknown` call keeps its idempotency key, for whoever tries it again.
+    call_id: str | None = None
+    status: ToolStatus | None = None
+    idempotency_key: str | None = None
+
+
+class Reply(Shape):
+    """What one model call gave back."""
+
+    message: Message
+    # `stop`, `length`, `tool_calls`, `content_filter`, or whatever else the provider said.
+    finish_reason: str
+    usage: Usage
+    # The name of the model that answered, which differs from the one asked after a fallback.
+    model: str | None = None
+    first_token_ms: int | None = None

@@ -1,0 +1,184 @@
+"""What the HTTP API answers with."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from runwire.protocol.events import (
+    ApprovalRequired,
+    ApprovalResolved,
+    Artifact,
+    Attachment,
+    Error,
+    InputReceived,
+    InputRequired,
+    Rag,
+    Reference,
+    Usage,
+)
+from runwire.protocol.states import Status
+
+
+class View(Struct, rename="camel"):
+    """A JSON object with camel-case names, in which every field is always present."""
+
+
+class _Part(View, tag_field="type"):
+    part_id: str
+
+
+class TextPart(_Part, tag="text"):
+    text: str
+
+
+class ThinkingPart(_Part, tag="thinking"):
+    text: str
+    done: bool
+
+
+class CardPart(_Part, tag="card"):
+    kind: str
+    status: str
+    fields: dict[str, Any]
+
+
+class RagPart(_Part, tag="rag"):
+    data: Rag
+
+
+class ReferencePart(_Part, tag="reference"):
+    data: Reference
+
+
+class ArtifactPart(_Part, tag="artifact"):
+    data: Artifact
+
+
+class ApprovalPart(_Part, tag="approval"):
+    """An approval and its outcome. Its `partId` is the `approvalId`."""
+
+    request: ApprovalRequired
+    outcome: ApprovalResolved | None
+
+
+class InputPart(_Part, tag="input"):
+    """A request for input and its answer. Its `partId` is the `requestId`."""
+
+    request: InputRequired
+    outcome: InputReceived | None
+
+
+Part = TextPart | ThinkingPart | CardPart | RagPart | ReferencePart | ArtifactPart | ApprovalPart | InputPart
+
+
+class RunView(View):
+    """One run, folded from its events."""
+
+    run_id: str
+    run_version: int
+    message_id: str = ""
+    status: Status = "queued"
+    message: str = ""
+    attachments: list[Attachment] = field(default_factory=list)
+    response: str = ""
+    parts: list[Part] = field(default_factory=list)
+    pending_approvals: list[ApprovalRequired] = field(default_factory=list)
+    pending_input: InputRequired | None = None
+    error: Error | None = None
+    finish_reason: str | None = None
+    usage: Usage | None = None
+
+
+class Snapshot(View):
+    """Runs, oldest first, as of `sequence`."""
+
+    sequence: int
+    runs: list[RunView]
+    has_more: bool
+
+
+class Accepted(View):
+    """The message is stored. Its run's events come after `afterSequence`."""
+
+    message_id: str
+    run_id: str
+    run_version: int
+    after_sequence: int
+
+
+class RunStatus(View):
+    run_id: str
+    run_version: int
+    status: Status
+    sequence: int
+
+
+class Cancelled(View):
+    """The runs that this request stopped."""
+
+    run_ids: list[str]
+
+
+class AgentInfo(View):
+    agent_id: str
+    description: str
+    suggestions: list[str]
+
+
+class AgentList(View):
+    agents: list[AgentInfo]
+
+
+class SessionInfo(View):
+    session_id: str
+    owner: str
+    title: str
+    created_at: str
+    updated_at: str
+
+
+class SessionList(View):
+    """Sessions, the most recently used first. Pass `nextCursor` as `?cursor=` for more."""
+
+    sessions: list[SessionInfo]
+    next_cursor: str | None
+
+
+class ApprovalInfo(View):
+    approval_id: str
+    agent_id: str
+    session_id: str
+    run_id: str
+    requester: str
+    tool: str
+    arguments: dict[str, Any]
+    editable: bool
+    reason: str | None
+    created_at: str
+    expires_at: str
+    can_decide: bool
+
+
+class ApprovalList(View):
+    """Approvals that wait, oldest first. Pass `nextCursor` as `?cursor=` for more."""
+
+    approvals: list[ApprovalInfo]
+    next_cursor: str | None
+
+
+class TrajectoryPage(View):
+    """Every event, without gaps. Pass `nextSequence` as `?afterSequence=` for more."""
+
+    events: list[dict[str, Any]]
+    next_sequence: int
+    has_more: bool
+
+
+class ProblemDocument(View):
+    """An RFC 9457 problem document."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str

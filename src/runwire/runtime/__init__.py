@@ -1,0 +1,1 @@
+"""Accepting, scheduling and running messages, and feeding their events to readers."""

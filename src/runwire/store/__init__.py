@@ -1,0 +1,1 @@
+"""Where logs, records, due work and blobs are kept."""
