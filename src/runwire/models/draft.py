@@ -1,0 +1,83 @@
+"""A reply while it streams."""
+
+import secrets
+import string
+import time
+
+from runwire.models.base import ModelError, Sink
+from runwire.protocol.text import mend
+
+# Characters of text, thinking and arguments: far above any model's output limit.
+MAX_REPLY = 4_000_000
+
+_ID_ALPHABET = string.ascii_letters + string.digits
+
+
+def new_call_id() -> str:
+    """Nine letters and digits: Mistral takes no other form back, and the rest take this one."""
+    return "".join(secrets.choice(_ID_ALPHABET) for _ in range(9))
+
+
+class _Strand:
+    """The text or the thinking, with surrogate pairs joined across pieces."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.half = ""
+
+    def add(self, piece: str) -> str:
+        if self.half or not piece.isascii():
+            piece, self.half = self.half + piece, ""
+            if "\ud800" <= piece[-1:] <= "\udbff":
+                piece, self.half = piece[:-1], piece[-1]
+            piece = mend(piece)
+        self.pieces.append(piece)
+        return piece
+
+
+class Draft:
+    """Passes one attempt's output to the sink, and keeps exactly what the sink holds."""
+
+    def __init__(self, sink: Sink, started: float) -> None:
+        self.sink = sink
+        self.size = 0
+        self.first_token_ms: int | None = None
+        # Whether the sink holds anything.
+        self.shown = False
+        self._started = started
+        self._text = _Strand()
+        self._thinking = _Strand()
+
+    def count(self, size: int) -> None:
+        """Note output as it arrives, whether or not it is shown."""
+        if size and not self.size:
+            self.first_token_ms = round((time.monotonic() - self._started) * 1000)
+        self.size += size
+        if self.size > MAX_REPLY:
+            raise ModelError(
+                f"The model's reply passed {MAX_REPLY:,} characters and was stopped.", code="model_bad_reply"
+            )
+
+    def text(self, text: str) -> None:
+        if text := self._text.add(text):
+            self.shown = True
+            self.sink.text(text)
+
+    def thinking(self, text: str) -> None:
+        if text := self._thinking.add(text):
+            self.shown = True
+            self.sink.thinking(text)
+
+    def retract(self) -> None:
+        if self.shown:
+            self.sink.retract()
+        self.shown = False
+        self._text, self._thinking = _Strand(), _Strand()
+
+    def finish(self) -> tuple[str, str]:
+        """The whole text and the whole thinking."""
+        for strand, add in ((self._thinking, self.thinking), (self._text, self.text)):
+            if strand.half:
+                strand.half = ""
+                add("\ufffd")
+        return "".join(self._text.pieces), "".join(self._thinking.pieces)

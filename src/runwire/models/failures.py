@@ -1,0 +1,107 @@
+"""Naming the cause of a failed model call, in words fit for an end user."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import msgspec
+
+from runwire.models.base import ModelError
+from runwire.protocol.text import clip, scrub
+
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window)|(prompt|input) is too long|range of input length|input token count",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"insufficient[ _](quota|balance)|credit balance|arrearage", re.IGNORECASE)
+_WRONG_KEY = re.compile(
+    r"api[ _]key (is )?(not valid|invalid)|(invalid|incorrect)[ _]api[ _]key", re.IGNORECASE
+)
+_NO_MODEL = re.compile(
+    r"model_not_found|(unknown|invalid|not a valid) model|model\b.{0,100}\bnot (exist|found)", re.IGNORECASE
+)
+
+
+class Transient(ModelError):
+    """A failure that another attempt may get past, after `wait` seconds if the provider named a time."""
+
+    def __init__(self, message: str, *, code: str, wait: float | None = None) -> None:
+        super().__init__(message, code=code, retryable=True)
+        self.wait = wait
+
+
+def refusal(model: str, status: int, body: Any, headers: Mapping[str, str] | None = None) -> ModelError:
+    """The error for an HTTP status. `body` is the response's bytes, or its parsed JSON."""
+    if isinstance(body, bytes):
+        try:
+            body = msgspec.json.decode(body)
+        except ValueError:
+            body = body.decode(errors="replace")
+    whole = str(body)
+    detail = _detail(body)
+    said = f" It said: {detail}" if detail else ""
+    wait = _retry_after(headers or {})
+
+    if status == 401 or (status in (400, 403) and _WRONG_KEY.search(whole)):
+        # Without the provider's words, which tend to quote part of the key.
+        return ModelError(f"The provider of {model} refused the API key (HTTP {status}).", code="model_auth")
+    if status == 402 or _NO_CREDIT.search(whole):
+        return ModelError(f"The account for {model} is out of credit.{said}", code="model_quota")
+    if status == 403:
+        return ModelError(f"The API key may not use {model} (HTTP 403).{said}", code="model_auth")
+    if status == 429:
+        return Transient(f"{model} is over its rate limit.{said}", code="model_rate_limited", wait=wait)
+    if status == 413 or _TOO_LONG.search(whole):
+        return ModelError(f"The conversation is too long for {model}.{said}", code="model_input_too_long")
+    if status >= 500 or status in (408, 409):
+        return Transient(f"{model} failed (HTTP {status}).{said}", code="model_unavailable", wait=wait)
+    if _NO_MODEL.search(whole) or (status == 404 and "model" in detail.lower()):
+        return ModelError(f"The provider does not know the model {model}.{said}", code="model_not_found")
+    if status < 400 or status in (404, 405, 407):
+        return ModelError(
+            f"The address of {model} looks wrong (HTTP {status}); most end in /v1.{said}",
+            code="model_unreachable",
+        )
+    return ModelError(f"{model} refused the request (HTTP {status}).{said}", code="model_bad_request")
+
+
+def reported(model: str, error: Any) -> ModelError:
+    """The error for one that a provider reports inside a response that began well."""
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    if re.fullmatch(r"[45]\d\d", code):
+        return refusal(model, int(code), error)
+    if any(cause.search(str(error)) for cause in (_TOO_LONG, _NO_CREDIT, _WRONG_KEY, _NO_MODEL)):
+        return refusal(model, 400, error)
+    return Transient(f"{model} reported an error: {_detail(error) or 'no details'}", code="model_unavailable")
+
+
+def timed_out(model: str, seconds: float) -> Transient:
+    return Transient(f"{model} sent nothing for {seconds:g} s.", code="model_timeout")
+
+
+def cut_off(model: str, wait: float | None = None) -> Transient:
+    return Transient(f"{model} broke off before its reply was complete.", code="model_interrupted", wait=wait)
+
+
+def _detail(body: Any) -> str:
+    """The provider's own explanation, on one line."""
+    if isinstance(body, list) and body:
+        return _detail(body[0])
+    if isinstance(body, dict):
+        return next(filter(None, (_detail(body.get(key)) for key in ("error", "message", "detail"))), "")
+    if not isinstance(body, str) or body.lstrip().startswith("<"):
+        return ""
+    return clip(" ".join(scrub(body).split()), 300)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None
