@@ -24,6 +24,7 @@ import json
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from ssl import SSLContext
 from typing import Any, Self
 
 from aiohttp import web
@@ -73,7 +74,10 @@ DONE = b"data: [DONE]\n\n"
 
 
 class FakeModel:
-    def __init__(self, respond: Callable[[dict[str, Any]], Any] = lambda body: "OK") -> None:
+    def __init__(
+        self, respond: Callable[[dict[str, Any]], Any] = lambda body: "OK", *, tls: SSLContext | None = None
+    ) -> None:
+        self._tls = tls
         self.respond = respond
         self.key = "sk-fake-0123456789"
         self.url = ""
@@ -111,8 +115,8 @@ class FakeModel:
         app.router.add_post("/v1/chat/completions", self._handle)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024, ssl_context=self._tls).start()
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}/v1"
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -82,8 +82,8 @@ def timed_out(model: str, seconds: float) -> Transient:
     return Transient(f"{model} sent nothing for {seconds:g} s.", code="model_timeout")
 
 
-def cut_off(model: str, wait: float | None = None) -> Transient:
-    return Transient(f"{model} broke off before its reply was complete.", code="model_interrupted", wait=wait)
+def cut_off(model: str) -> Transient:
+    return Transient(f"{model} broke off before its reply was complete.", code="model_interrupted")
 
 
 def _detail(body: Any) -> str:

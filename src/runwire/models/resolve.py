@@ -1,8 +1,13 @@
 """From a name such as `openai:gpt-5` to a model."""
 
+import re
+from functools import cache
+
 from runwire.models.base import Model
+from runwire.models.local.model import LocalModel
 from runwire.models.openai.endpoint import PROVIDERS
 from runwire.models.openai.model import OpenAIModel
+from runwire.models.providers.model import ProviderModel
 from runwire.protocol.errors import SetupError
 
 
@@ -11,6 +16,18 @@ def resolve_model(spec: str | Model) -> Model:
     if isinstance(spec, Model):
         return spec
     provider, _, name = spec.strip().partition(":") if isinstance(spec, str) else ("", "", "")
-    if not name or provider not in PROVIDERS:
-        raise SetupError(f"{spec!r} is not a model. Write PROVIDER:NAME, such as openai:gpt-5, or local:")
-    return OpenAIModel(name, provider=provider)
+    if provider == "local":
+        return _local(name)
+    if not name or not re.fullmatch(r"[a-z][a-z/-]*", provider):
+        raise SetupError(
+            f"{spec!r} is not a model. Write PROVIDER:NAME, such as 'openai:gpt-5', or 'local:'."
+        )
+    if provider in PROVIDERS:
+        return OpenAIModel(name, provider=provider)
+    return ProviderModel(f"{provider}:{name}")
+
+
+@cache
+def _local(source: str) -> LocalModel:
+    """Shared, so that agents with the same model load it once."""
+    return LocalModel(source)

@@ -1,12 +1,10 @@
 """The connection to an OpenAI-compatible model."""
 
-import asyncio
 import io
 import os
 import re
 import time
 from collections.abc import Awaitable, Mapping
-from contextlib import suppress
 from typing import Any, Unpack
 
 import aiohttp
@@ -17,18 +15,15 @@ from runwire.models.base import ModelError, ModelRequest
 from runwire.models.draft import Draft
 from runwire.models.openai.decoder import Decoder
 from runwire.models.openai.endpoint import PROVIDERS, find_key, find_proxy, find_url
+from runwire.models.openai.reading import GRACE, SMALL_READ, let_go, pause_until, read_all_ready, read_excerpt
 from runwire.models.openai.request import encode_request
 from runwire.models.remote import Limits, RemoteModel, Watchdog
 from runwire.protocol.errors import SetupError
 from runwire.protocol.messages import Reply
 from runwire.protocol.text import keep_secret
 
-_MAX_ERROR_BODY = 64 << 10
-# Seconds to wait for the rest of a response once its outcome is known.
-_GRACE = 2
-# A stream is slow once it has run for this many seconds, while its reads stay under this many bytes.
+# Seconds from the first token after which a stream that still trickles is taken to be slow.
 _SLOW_AFTER = 0.1
-_SMALL_READ = 16 << 10
 # Open models whose chat template writes the `<think>` itself.
 _STARTS_IN_THINKING = re.compile(r"deepseek-r1|qwq|qwen3.*-thinking", re.IGNORECASE)
 
@@ -107,46 +102,59 @@ class OpenAIModel(RemoteModel):
         response = None
         try:
             async with watchdog:
-                # aiohttp wants a large body as a file, to send it in pieces.
-                payload = body if len(body) < 1 << 20 else io.BytesIO(body)
-                response = await self._session.post(self._url, data=payload, allow_redirects=False)
+                response = await self._post(self._session, body)
                 if response.status != 200:
                     raise failures.refusal(
-                        self.name, response.status, await _excerpt(response), response.headers
+                        self.name, response.status, await read_excerpt(response.content), response.headers
                     )
                 await self._read(response, decoder, draft, watchdog)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             # After the finish reason, only the token counts can be missing.
             if not decoder.finish_reason:
-                raise self._explain(error, watchdog, answered=response is not None) from None
+                raise self._explain(error, watchdog) from None
         finally:
             if response is not None:
-                _let_go(response, reusable=decoder.done)
+                let_go(response, reusable=decoder.done)
         return decoder.reply(self._origin)
+
+    async def _post(self, session: aiohttp.ClientSession, body: bytes) -> aiohttp.ClientResponse:
+        def send() -> Awaitable[aiohttp.ClientResponse]:
+            # aiohttp wants a large body as a file, to send it in pieces.
+            payload = body if len(body) < 1 << 20 else io.BytesIO(body)
+            return session.post(self._url, data=payload, allow_redirects=False)
+
+        try:
+            return await send()
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
+            # The server had just closed a pooled connection, as llama.cpp does after every stream.
+            return await send()
 
     async def _read(
         self, response: aiohttp.ClientResponse, decoder: Decoder, draft: Draft, watchdog: Watchdog
     ) -> None:
         slow_from = None
-        while data := await response.content.readany():
+        while data := await read_all_ready(response.content):
             size = draft.size
             decoder.feed(data)
             if decoder.done:
                 return
             if decoder.finish_reason:
-                if draft.size > size or watchdog.seconds > _GRACE:
-                    watchdog.allow(min(_GRACE, self.idle_timeout))
+                # Only the token counts are still to come, and some servers then leave the body open.
+                if draft.size > size or watchdog.seconds > GRACE:
+                    watchdog.allow(min(GRACE, self.idle_timeout))
             # Comments and empty deltas show that a gateway is alive, not that the model is.
             elif draft.size > size:
                 watchdog.allow(self.idle_timeout)
-                if draft.shown and len(data) < _SMALL_READ:
+                if draft.shown and len(data) < SMALL_READ:
                     now = time.monotonic()
                     slow_from = slow_from or now + _SLOW_AFTER
                     if now > slow_from and (flush := draft.sink.next_flush()) is not None:
-                        _pause_until(flush, response)
+                        pause_until(flush, response)
         decoder.end_of_body()
 
-    def _explain(self, error: Exception, watchdog: Watchdog, *, answered: bool) -> ModelError:
+    def _explain(self, error: Exception, watchdog: Watchdog) -> ModelError:
         """aiohttp's own messages are not passed on: they quote addresses and headers whole."""
         place = f"{self.name} at {self._url.origin()}"
         match error:
@@ -169,39 +177,5 @@ class OpenAIModel(RemoteModel):
             case aiohttp.ClientResponseError():
                 cause = "it does not speak HTTP"
             case _:
-                # With no answer at all, it is most often a pooled connection that the server had just closed.
-                return failures.cut_off(self.name, wait=None if answered else self.retry_delay / 10)
+                return failures.cut_off(self.name)
         return failures.Transient(f"Cannot reach {place}: {cause}.", code="model_unreachable")
-
-
-async def _excerpt(response: aiohttp.ClientResponse) -> bytes:
-    """As much of an error's body as comes promptly. The status is the news."""
-    body = b""
-    with suppress(aiohttp.ClientError, OSError):
-        async with asyncio.timeout(_GRACE):
-            while data := await response.content.read(_MAX_ERROR_BODY - len(body)):
-                body += data
-    return body
-
-
-def _pause_until(flush: Awaitable[None], response: aiohttp.ClientResponse) -> None:
-    """Let tokens gather in the kernel, so that one wake-up reads them all."""
-    transport = response.connection and response.connection.transport
-
-    def resume(_: object) -> None:
-        if transport and not transport.is_closing():
-            transport.resume_reading()
-
-    if transport and not transport.is_closing():
-        transport.pause_reading()
-    # A callback, because awaiting would wake this task twice, and cancelling it would cancel a shared future.
-    asyncio.ensure_future(flush).add_done_callback(resume)
-
-
-def _let_go(response: aiohttp.ClientResponse, *, reusable: bool) -> None:
-    if reusable and not response.content.is_eof():
-        # aiohttp pools the connection when the body ends, just after `[DONE]`. The reply need not wait.
-        timer = asyncio.get_running_loop().call_later(_GRACE, response.close)
-        response.content.on_eof(timer.cancel)
-    else:
-        response.close()

@@ -1,0 +1,74 @@
+"""Another model to turn to when one fails."""
+
+import logging
+from collections.abc import Awaitable
+
+from runwire.models.base import Model, ModelError, ModelRequest, Sink
+from runwire.models.resolve import resolve_model
+from runwire.protocol.messages import Reply
+
+log = logging.getLogger("runwire.models")
+
+
+class FallbackModel(Model):
+    """Tries the models in order, each with its own retries. If all fail, it raises the first error."""
+
+    def __init__(self, primary: str | Model, *others: str | Model) -> None:
+        self.models = [resolve_model(model) for model in (primary, *others)]
+        self.name = self.models[0].name
+        self._find_limit()
+
+    async def start(self) -> None:
+        # All of them, so that a missing key shows now and not during an outage.
+        for model in self.models:
+            await model.start()
+        self._find_limit()
+
+    async def close(self) -> None:
+        for model in self.models:
+            await model.close()
+
+    async def stream(self, request: ModelRequest, sink: Sink) -> Reply:
+        errors = []
+        watched = _Watched(sink)
+        for model in self.models:
+            watched.retract()
+            try:
+                reply = await model.stream(request, watched)
+            except ModelError as error:
+                log.warning("%s failed: %s", model.name, error.message)
+                errors.append(error)
+            else:
+                reply.model = reply.model or model.name
+                return reply
+        raise errors[0]
+
+    def _find_limit(self) -> None:
+        """A request must fit whichever model gets it."""
+        self.input_limit = min(
+            (model.input_limit for model in self.models if model.input_limit), default=None
+        )
+
+
+class _Watched:
+    """A sink that retracts only when there is something to take back."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._shown = False
+
+    def text(self, text: str) -> None:
+        self._shown = True
+        self._sink.text(text)
+
+    def thinking(self, text: str) -> None:
+        self._shown = True
+        self._sink.thinking(text)
+
+    def retract(self) -> None:
+        if self._shown:
+            self._shown = False
+            self._sink.retract()
+
+    def next_flush(self) -> Awaitable[None] | None:
+        return self._sink.next_flush()

@@ -1,0 +1,153 @@
+import asyncio
+import json
+import sys
+
+import msgspec
+import pytest
+from aiohttp.test_utils import TestServer
+
+from runwire.models import Image, ModelError, ProviderModel, resolve_model
+from runwire.protocol.errors import SetupError
+from runwire.protocol.events import Attachment, Usage
+from runwire.protocol.messages import Message
+from tests.models.fake_anthropic import KEY, FakeAnthropic
+from tests.models.support import WEATHER, Recorder, ask, results
+from tests.support.fake_model import DROP, HANG, Call, HttpError, Think
+
+NAME = "anthropic:claude-haiku-4-5"
+
+
+@pytest.fixture
+async def anthropic(monkeypatch):
+    fake = FakeAnthropic()
+    async with TestServer(fake.app) as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", str(server.make_url("")))
+        monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+        yield fake
+
+
+@pytest.fixture
+def claude(anthropic, closing):
+    return closing(ProviderModel(NAME, retry_delay=0))
+
+
+def stored(message):
+    return msgspec.json.decode(msgspec.json.encode(message), type=Message)
+
+
+async def test_signed_thinking_goes_back_over_tool_rounds(anthropic, closing):
+    model = closing(
+        ProviderModel(NAME, params={"anthropic_thinking": {"type": "enabled", "budget_tokens": 1024}})
+    )
+    anthropic.replies += [
+        [
+            Think("Two cities."),
+            "Looking.",
+            Call("weather", {"city": "北京"}),
+            Call("weather", {"city": "Oslo"}),
+        ],
+        [Think("One more."), "Also", Call("weather", {"city": "Rome"})],
+        [Think("Done."), "Sunny."],
+    ]
+    history, replies = ["Weather?"], []
+    for _ in range(3):
+        replies.append(await ask(model, *history, instructions="Be brief.", tools=[WEATHER]))
+        history += [stored(replies[-1].message), *results(replies[-1])]
+
+    first = replies[0]
+    assert (first.message.thinking, first.message.text, first.usage) == (
+        "Two cities.",
+        "Looking.",
+        Usage(10, 7),
+    )
+    assert [json.loads(call.arguments)["city"] for call in first.message.calls] == ["北京", "Oslo"]
+    assert [reply.finish_reason for reply in replies] == ["tool_calls", "tool_calls", "stop"]
+    last = anthropic.requests[-1]
+    assert [block["type"] for block in last["messages"][1]["content"]] == [
+        "thinking",
+        "text",
+        *["tool_use"] * 2,
+    ]
+    assert "Be brief." in str(last["system"])
+    assert last["tools"][0]["input_schema"]["required"] == ["city"]
+
+
+async def test_images_are_sent(anthropic, closing):
+    anthropic.replies.append(["A cat."])
+    message = Message("user", "What?", [Attachment("f", "cat.png", "image/png", 3)])
+    await ask(closing(resolve_model(NAME)), message, images={"f": Image("image/png", b"abc")})
+    image, text = anthropic.requests[0]["messages"][0]["content"]
+    assert (image["source"], text["text"]) == (
+        {"type": "base64", "media_type": "image/png", "data": "YWJj"},
+        "What?",
+    )
+
+
+async def test_a_history_from_another_model_is_accepted(anthropic, claude, fake, model):
+    fake.reply(Think("Unsigned"), Call("weather", '{"city":'))
+    first = await ask(model)
+    failed = Message("tool", "Bad JSON", call_id=first.message.calls[0].id, status="failed")
+    anthropic.replies.append(["Sorry."])
+    await ask(claude, "Hi", first.message, failed, Message("assistant"), "Again", tools=[WEATHER])
+    assert "Unsigned" not in str(anthropic.requests[0])
+    assert anthropic.requests[0]["messages"][2]["content"][0]["is_error"]
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [[HttpError(529)], ["Wrong", DROP], ["Wrong", None], ["Wrong", HttpError(529)]],
+    ids=["overloaded", "dropped", "just ends", "an error event"],
+)
+async def test_a_failed_attempt_is_retracted_and_tried_again(anthropic, claude, failure):
+    anthropic.replies += [failure, ["Right"]]
+    assert (await ask(claude)).message.text == "Right"
+
+
+async def test_retries_are_not_multiplied_by_the_sdk(anthropic, claude):
+    anthropic.replies += [[HttpError(429, headers={"Retry-After": "0"})]] * 9
+    with pytest.raises(ModelError) as caught:
+        await ask(claude)
+    assert (caught.value.code, len(anthropic.requests)) == ("model_rate_limited", 3)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "code"),
+    [
+        ("ANTHROPIC_API_KEY", "wrong", "model_auth"),
+        ("ANTHROPIC_BASE_URL", "http://127.0.0.1:1", "model_unreachable"),
+    ],
+)
+async def test_a_wrong_key_or_address_is_named(claude, monkeypatch, variable, value, code):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(ModelError) as caught:
+        await ask(claude)
+    assert caught.value.code == code
+
+
+async def test_cancelling_closes_the_connection(anthropic, claude):
+    anthropic.replies.append(["Hi", HANG])
+    sink = Recorder()
+    asking = asyncio.create_task(ask(claude, sink=sink))
+    await sink.until("Hi")
+    asking.cancel()
+    await asyncio.wait_for(anthropic.disconnected.wait(), 10)
+    await asyncio.wait([asking])
+    assert asking.cancelled()
+
+
+async def test_a_silent_model_times_out(anthropic, closing):
+    anthropic.replies.append(["Hi", HANG])
+    with pytest.raises(ModelError, match=r"nothing for 0.1 s"):
+        await ask(closing(ProviderModel(NAME, retries=0, idle_timeout=0.1)))
+
+
+@pytest.mark.parametrize(("spec", "words"), [(NAME, "ANTHROPIC_API_KEY"), ("opnai:gpt-5", "opnai")])
+async def test_a_bad_set_up_is_named_at_start(spec, words):
+    with pytest.raises(SetupError, match=words):
+        await resolve_model(spec).start()
+
+
+async def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "runwire.models.providers.bridge", None)
+    with pytest.raises(SetupError, match=r'pip install "\.\[providers\]"'):
+        await resolve_model(NAME).start()
