@@ -15,7 +15,7 @@ from runwire.models.base import ModelError, ModelRequest
 from runwire.models.draft import Draft
 from runwire.models.openai.decoder import Decoder
 from runwire.models.openai.endpoint import PROVIDERS, find_key, find_proxy, find_url
-from runwire.models.openai.reading import GRACE, SMALL_READ, let_go, pause_until, read_all_ready, read_excerpt
+from runwire.models.openai.reading import GRACE, SMALL_READ, let_go, pause_until, read_excerpt
 from runwire.models.openai.request import encode_request
 from runwire.models.remote import Limits, RemoteModel, Watchdog
 from runwire.protocol.errors import SetupError
@@ -135,7 +135,7 @@ class OpenAIModel(RemoteModel):
         self, response: aiohttp.ClientResponse, decoder: Decoder, draft: Draft, watchdog: Watchdog
     ) -> None:
         slow_from = None
-        while data := await read_all_ready(response.content):
+        while data := await response.content.readany():
             size = draft.size
             decoder.feed(data)
             if decoder.done:

@@ -1,11 +1,10 @@
-"""Reading a streamed response with few wake-ups and little work for each HTTP chunk."""
+"""Reading a streamed response with few wake-ups, and letting go of it."""
 
 import asyncio
 import platform
 import re
 import socket
 import sys
-from collections import deque
 from collections.abc import Awaitable
 from contextlib import suppress
 
@@ -22,18 +21,6 @@ _HAS_LOW_WATER = sys.platform == "linux" and [*map(int, re.findall(r"\d+", platf
     4,
     18,
 ]
-
-
-async def read_all_ready(content: aiohttp.StreamReader) -> bytes:
-    """As `readany`, which re-enters aiohttp's parser for each HTTP chunk that it takes: once a token."""
-    first = await content.read(1)
-    # Private to aiohttp. Without it, this is only slower.
-    chunks = getattr(content, "_buffer", None)
-    if isinstance(chunks, deque) and len(chunks) > 1:
-        joined = b"".join(chunks)
-        chunks.clear()
-        chunks.append(joined)
-    return first + content.read_nowait()
 
 
 async def read_excerpt(content: aiohttp.StreamReader) -> bytes:

@@ -140,4 +140,6 @@ def _pass_on(event: pai.ModelResponseStreamEvent, draft: Draft) -> None:
 
 
 def _line(error: Exception) -> str:
-    return clip(" ".join(scrub(str(error)).split()), 300)
+    # Pydantic AI goes on to suggest its own agents' test model, which is no help here.
+    text = str(error).partition("To try Pydantic AI")[0]
+    return clip(" ".join(scrub(text).split()), 300)
