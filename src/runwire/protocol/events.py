@@ -47,6 +47,7 @@ class UserMessage(Shape):
     message_id: str
     text: str
     attachments: list[Attachment]
+    metadata: dict[str, Any] | None = None
 
 
 class AgentState(Shape):

@@ -29,10 +29,11 @@ class Message(Shape):
     calls: list[ToolCall] = field(default_factory=list)
     extra: dict[str, Any] | None = None
 
-    # Of a tool message. An `unknown` call keeps its idempotency key, for whoever tries it again.
+    # Of a tool message. An `unknown` one keeps what it ran with, for whoever tries it again.
     call_id: str | None = None
     status: ToolStatus | None = None
     idempotency_key: str | None = None
+    arguments: dict[str, Any] | None = None
 
 
 class Reply(Shape):

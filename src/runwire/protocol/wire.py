@@ -38,6 +38,16 @@ class Entry(Struct, gc=False):
     run_version: int
     type: str
     body: bytes
+    _frame: bytes | None = None
+
+    def chat_frame(self) -> bytes:
+        """As a server-sent event, made once however many readers there are."""
+        if self._frame is None:
+            self._frame = self.frame(self.for_chat())
+        return self._frame
+
+    def frame(self, data: bytes) -> bytes:
+        return b"id: %d\nevent: %b\ndata: %b\n\n" % (self.sequence, self.type.encode(), data)
 
     def whole(self) -> bytes:
         return b'{"sequence":%d,%b' % (self.sequence, self.body[1:])
@@ -72,6 +82,8 @@ def blob_ref(sequence: int, field: str) -> str:
 
 def parse_blob_ref(ref: str) -> tuple[int, str]:
     sequence, field = ref.split(".")
+    if not 0 < int(sequence) < 2**63:
+        raise ValueError(ref)
     return int(sequence), bytes.fromhex(field).decode()
 
 

@@ -1,0 +1,89 @@
+"""Every setting. Each is also an environment variable: `flush_ms` is `RUNWIRE_FLUSH_MS`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from runwire.protocol.errors import SetupError
+
+MIB = 1024 * 1024
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="RUNWIRE_", env_ignore_empty=True, use_attribute_docstrings=True, frozen=True
+    )
+
+    host: str = "127.0.0.1"
+    """The address that `runwire serve` listens on."""
+    port: int = Field(8000, ge=0, le=65535)
+    """Its port. 0 picks a free one."""
+    data_dir: Path = Path(".runwire")
+    """Holds the generated API key and the default store."""
+    store: str | None = Field(None, repr=False)
+    """`sqlite:///relative` or `sqlite:////absolute`. Unset, it is a SQLite file in the data folder."""
+    model: str = "local:"
+    """The model of every `Agent` that names none."""
+
+    api_key: SecretStr | None = None
+    """The operator's key. Unset, one is made at the first start and kept in the data folder."""
+    jwt_secret: SecretStr | None = Field(None, min_length=32)
+    """Accept end users' HS256 tokens signed with this secret, of 32 characters or more."""
+    jwks_url: str | None = None
+    """Accept end users' tokens signed with a key from this JSON Web Key Set."""
+    jwt_audience: str | None = None
+    """The `aud` that tokens must carry. Unset, a token that carries one is refused."""
+    jwt_issuer: str | None = None
+    """The `iss` that tokens must carry."""
+    no_auth: bool = False
+    """Treat every caller as the operator. Only for callers on loopback."""
+    cors_origins: Annotated[list[str], NoDecode] = []
+    """Origins whose pages may call the API, separated by commas."""
+
+    flush_ms: int = Field(100, ge=0, le=10_000)
+    """Tokens after a run's first are merged into one event per window. 0 merges nothing, at more CPU."""
+    heartbeat_s: float = Field(15, gt=0)
+    """How often a stream gets a comment line. A reader that takes nothing for four of these is dropped."""
+    watch_timeout_s: float = Field(60, gt=0)
+    """How long a run goes on with nobody watching, unless its `onDisconnect` is `continue`."""
+    lease_s: float = Field(10, gt=0)
+    """How long a silent node keeps its runs before another may take them."""
+    drain_s: float = Field(20, ge=0)
+    """How long running tools get to finish at shutdown."""
+    retention_days: float | None = Field(None, gt=0)
+    """Delete sessions that have been idle for this long. Unset, they are kept."""
+
+    max_body_bytes: int = Field(32 * MIB, gt=0)
+    """The largest request body, uploads and `data:` URLs included."""
+    max_message_chars: int = Field(1_000_000, gt=0)
+    """The longest message."""
+    max_answer_chars: int = Field(8_000_000, gt=0)
+    """The most text and thinking in one run."""
+    max_queued_runs: int = Field(32, gt=0)
+    """The most unfinished runs in one session."""
+    max_running_runs: int = Field(2000, gt=0)
+    """How many runs one process works on at once. Others stay queued."""
+    run_timeout_s: float = Field(3600, gt=0)
+    """How long a run may go on without pausing."""
+
+    @property
+    def key_file(self) -> Path:
+        return self.data_dir / "api-key"
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @classmethod
+    def load(cls, **given: Any) -> "Settings":
+        """Read the environment, let `given` override it, and name what is wrong without its value."""
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = str(first["loc"][0])
+            source = f"The setting {name}" if name in given else f"RUNWIRE_{name.upper()}"
+            raise SetupError(f"{source} is not valid: {first['msg']}.") from None

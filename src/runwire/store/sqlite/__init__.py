@@ -1,0 +1,5 @@
+"""The store for one process."""
+
+from runwire.store.sqlite.store import SQLiteStore
+
+__all__ = ["SQLiteStore"]
