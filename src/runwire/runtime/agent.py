@@ -1,0 +1,36 @@
+"""What the runtime asks of an agent."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from runwire.protocol.errors import SetupError
+from runwire.runtime.run import Run
+from runwire.settings import Settings
+
+ID_PATTERN = r"[A-Za-z0-9._~-]{1,128}"
+
+
+class BaseAgent(ABC):
+    def __init__(self, id: str, *, description: str, suggestions: Sequence[str], recover: bool) -> None:
+        if not re.fullmatch(ID_PATTERN, id):
+            raise SetupError(f"The agent id {id!r} must be 1 to 128 letters, digits or any of . _ ~ -")
+        self.id = id
+        self.description = description
+        # Things to try, for a client to offer in an empty chat.
+        self.suggestions = list(suggestions)
+        # Whether it is safe to call again after a crash.
+        self.recover = recover
+
+    @abstractmethod
+    async def __call__(self, run: Run) -> str | None:
+        """Answer the run's message. A string that is returned is said last."""
+
+    async def start(self, settings: Settings) -> None:  # noqa: B027
+        """Get ready, or raise `SetupError`."""
+
+    async def close(self) -> None: ...  # noqa: B027
+
+    def check_arguments(self, tool: str, arguments: dict[str, Any]) -> None:  # noqa: B027
+        """Raise `ValueError` at an approver's edit that fits the tool's JSON Schema but not the tool."""

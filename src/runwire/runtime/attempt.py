@@ -1,0 +1,155 @@
+"""One call of an agent's function, from its start until it returns, pauses or is stopped."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from runwire.protocol import events as e
+from runwire.runtime import waits
+from runwire.runtime.branches import awaits_tasks
+from runwire.runtime.ending import Failed, Outcome
+from runwire.runtime.journal import Journal
+from runwire.runtime.output import Output
+from runwire.runtime.records import Approving, Asking, Pending, RunRecord, SessionKey, Wait, load
+from runwire.runtime.sessions import SYSTEM, Edit, Fenced
+from runwire.runtime.steps import Steps
+from runwire.store.base import Work
+
+if TYPE_CHECKING:
+    from runwire.runtime.core import Runtime
+
+# How long code outside any step can put off a pause. It is safe to cut short, since a resume runs it again.
+_PAUSE_GRACE_S = 10
+# How long cancelled code gets for its `finally` blocks.
+_UNWIND_S = 1
+
+
+class Stop(Enum):
+    """Why an attempt is over while its run is not."""
+
+    PAUSE = "pause"
+    HAND_OVER = "hand over"
+    FENCED = "fenced"
+
+
+class Attempt:
+    def __init__(
+        self, runtime: "Runtime", key: SessionKey, run: RunRecord, lease: Work, journal: Journal
+    ) -> None:
+        self.runtime = runtime
+        self.key = key
+        self.run = run
+        self.journal = journal
+        self._lease = lease
+        self.loop = asyncio.get_running_loop()
+        self.output = Output(
+            key, run, journal, runtime.writer, runtime.ticker, lease, lambda: self.stop(Stop.FENCED)
+        )
+        self.steps = Steps(
+            run.run_id, journal, self.output, lambda error: self.stop(Failed(error)), self._review
+        )
+        self.outcome: asyncio.Future[Outcome | Stop] = self.loop.create_future()
+        self.root: asyncio.Task[None] | None = None
+        # The keys of wait steps that have nothing to do but wait.
+        self._blocked: set[str] = set()
+        self._news = asyncio.Event()
+        self._next_review: asyncio.Handle | None = None
+        self._quiet_since: float | None = None
+        self._after_tools: Outcome | Stop | None = None
+
+    def stop(self, outcome: Outcome | Stop) -> None:
+        """The first call decides. From then on nothing that the agent does is recorded or begun."""
+        if self.steps.closed:
+            return
+        if outcome is not Stop.FENCED:
+            self.output.close_part()
+            if outcome is Stop.PAUSE and self.output.has_ended_branches:
+                self.output.record(e.Step("pause", "pause", "pause", "completed"), None)
+        self.steps.closed = True
+        self.outcome.set_result(outcome)
+
+    def stop_after_tools(self, outcome: Outcome | Stop) -> None:
+        """Start no more steps, and stop once none that has an effect is running."""
+        self._after_tools = self._after_tools or outcome
+        self.steps.frozen = True
+        self._review()
+
+    async def unwind(self) -> None:
+        """Cancel the agent's work. Other tasks that it started may be a library's, and are left alone."""
+        tasks = {self.root, *(task for _, task in self.steps.open.values())}
+        if live := [task for task in tasks if task and not task.done()]:
+            for task in live:
+                task.cancel()
+            await asyncio.wait(live, timeout=_UNWIND_S)
+        self.output.tree.tasks.clear()
+
+    def hear(self) -> None:
+        """The session changed, so a wait may have its outcome."""
+        self._blocked.clear()
+        self._news.set()
+        self._news = asyncio.Event()
+
+    async def wait(
+        self, wait_id: str, ask: Callable[[int], tuple[Pending, Approving | Asking]]
+    ) -> Approving | Asking:
+        """The body of a wait step: put the question once, and return it when it has an outcome."""
+        step_key = self.steps.branch().key.removesuffix("/")
+
+        async def put_question(edit: Edit) -> None:
+            self.steps.check()
+            if (run := edit.session.run(self.run.version)) and wait_id not in run.waits:
+                wait = Wait(wait_id, run.version, edit.now, *ask(edit.now))
+                waits.open_wait(edit, run, wait)
+                for observer in self.runtime.observers:
+                    await observer.asked(edit, run, wait)
+
+        while True:
+            news = self._news
+            wait = await load(self.runtime.store, self.key.log, f"wait/{wait_id}", Wait)
+            if wait is None:
+                self.output.close_part()
+                try:
+                    await self.runtime.sessions.edit(self.key, SYSTEM, put_question, fence=self._lease)
+                except Fenced:
+                    self.stop(Stop.FENCED)
+                self.steps.check()
+            elif wait.question.outcome:
+                return wait.question
+            elif not news.is_set():
+                self._blocked.add(step_key)
+                self._review()
+                try:
+                    await news.wait()
+                finally:
+                    self._blocked.discard(step_key)
+
+    def _review(self, delay: float = 0) -> None:
+        """Look again, once the branches have moved on, at whether to pause or stop."""
+        if self._blocked or self._after_tools:
+            if self._next_review:
+                self._next_review.cancel()
+            self._next_review = self.loop.call_later(delay, self._decide)
+
+    def _decide(self) -> None:
+        working = [
+            spec
+            for key, (spec, _) in self.steps.open.items()
+            if not any(blocked == key or blocked.startswith(f"{key}/") for blocked in self._blocked)
+        ]
+        if self._after_tools:
+            if not any(spec.kind == "tool" or not spec.repeatable for spec in working):
+                self.stop(self._after_tools)
+        elif working or not self._blocked:
+            self._quiet_since = None
+        else:
+            self._quiet_since = self._quiet_since or time.monotonic()
+            if self._all_waiting() or time.monotonic() - self._quiet_since > _PAUSE_GRACE_S:
+                self.stop(Stop.PAUSE)
+            elif not self.steps.closed:
+                self._review(0.02)
+
+    def _all_waiting(self) -> bool:
+        waiting = {self.steps.open[key][1] for key in self._blocked}
+        return all(task in waiting or awaits_tasks(task) for task in self.output.tree.tasks)

@@ -1,0 +1,141 @@
+"""The runtime's parts, wired together. Edges such as HTTP use the second group of attributes."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import Context
+from typing import Any
+
+from runwire.protocol.errors import Problem
+from runwire.protocol.users import User
+from runwire.protocol.wire import Entry
+from runwire.runtime import retention
+from runwire.runtime.agent import BaseAgent
+from runwire.runtime.answers import Answers
+from runwire.runtime.branches import watch_tasks
+from runwire.runtime.ending import Observer
+from runwire.runtime.feed import Feed
+from runwire.runtime.files import Files
+from runwire.runtime.intake import Intake
+from runwire.runtime.presence import Presence
+from runwire.runtime.reading import Reading
+from runwire.runtime.records import SessionKey
+from runwire.runtime.scheduler import Scheduler
+from runwire.runtime.sessions import Sessions
+from runwire.runtime.ticker import Ticker
+from runwire.runtime.trajectory import Trajectory
+from runwire.runtime.writer import Writer
+from runwire.settings import Settings
+from runwire.store.base import Store
+
+log = logging.getLogger("runwire")
+
+
+class Runtime:
+    def __init__(self, settings: Settings, store: Store, agents: Mapping[str, BaseAgent]) -> None:
+        self.settings = settings
+        self.store = store
+        self.agents = agents
+        self.observers: list[Observer] = []
+        self.ticker = Ticker(settings.flush_ms / 1000)
+        self.feed = Feed(store, settings.heartbeat_s)
+        self.writer = Writer(store, self.feed)
+        self.scheduler = Scheduler(self)
+        self.sessions = Sessions(store, self.writer, self.scheduler.plan)
+        self.presence = Presence(self)
+
+        self.intake = Intake(self)
+        self.answers = Answers(self)
+        self.files = Files(self)
+        self.reading = Reading(self)
+        self.trajectory = Trajectory(self)
+
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._resources = AsyncExitStack()
+        self._started: dict[BaseAgent, asyncio.Task[None]] = {}
+        self._draining: asyncio.Task[None] | None = None
+
+    def key(self, user: User, agent_id: str, session_id: str) -> SessionKey:
+        """Name a session. It is always one of the caller's own tenant."""
+        self.agent(agent_id)
+        return SessionKey.of(user.tenant, agent_id, session_id)
+
+    def agent(self, agent_id: str) -> BaseAgent:
+        if agent := self.agents.get(agent_id):
+            return agent
+        raise Problem("unknown_agent", f"There is no agent {agent_id!r}. Try {', '.join(self.agents)}.")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Open the store, start the agents, and work on runs until the block ends."""
+        async with self._resources:
+            await self.store.open(self)
+            self._resources.push_async_callback(self.store.close)
+            for agent in self.agents.values():
+                await self.start_agent(agent)
+            async with self._working():
+                yield
+
+    async def start_agent(self, agent: BaseAgent) -> None:
+        """Start an agent once. One that only another agent calls is started when it is first used."""
+        if agent not in self._started:
+            self._resources.push_async_callback(agent.close)
+            self._started[agent] = Context().run(asyncio.create_task, agent.start(self.settings))
+        await asyncio.shield(self._started[agent])
+
+    @asynccontextmanager
+    async def _working(self) -> AsyncIterator[None]:
+        watch_tasks()
+        writing = self._writing = self.spawn(self.writer.run())
+        self.spawn(self.feed.run())
+        self.spawn(self.scheduler.claim_due_work())
+        self.spawn(self.scheduler.tend_running())
+        if self.settings.retention_days:
+            self.spawn(retention.enforce(self, self.settings.retention_days))
+        try:
+            yield
+        finally:
+            if not (writing.done() or writing.cancelling()):
+                await self.drain()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def drain(self) -> asyncio.Task[None]:
+        """Begin shutting down: refuse messages, hand runs on, and then close the streams."""
+        if self._draining is None:
+            self._draining = self.spawn(self.scheduler.drain())
+            self._draining.add_done_callback(lambda _: self.feed.close())
+        return self._draining
+
+    def halt(self) -> None:
+        """Stop dead, leaving the store as a crash would. For tests of recovery."""
+        self._writing.cancel()
+        self.scheduler.halt()
+        self.feed.close()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Start background work that ends with the runtime, and belongs to no request or run."""
+        task = Context().run(asyncio.create_task, work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("Background work failed.", exc_info=error)
+
+    # What a shared store tells us of other processes.
+
+    def appended(self, log: str, head: int, entries: Sequence[Entry]) -> None:
+        self.feed.publish(log, head, entries)
+
+    def touched(self, log: str) -> None:
+        self.feed.poke(log)
+        if log in self.scheduler.running:
+            self.spawn(self.scheduler.refresh(log))
+
+    def scheduled(self, queue: str) -> None:
+        self.scheduler.wake()

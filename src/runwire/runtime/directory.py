@@ -1,0 +1,59 @@
+"""The lists of sessions: a tenant's, and each owner's, most recently used first."""
+
+from runwire.protocol.clock import iso
+from runwire.protocol.errors import Problem
+from runwire.protocol.users import User
+from runwire.protocol.views import SessionInfo, SessionList
+from runwire.runtime.records import LAST, decoder, segment
+from runwire.runtime.sessions import Edit
+from runwire.store.base import Store
+
+ALL, OWNED = "sessions", "owned"
+
+
+def age(ms: int) -> str:
+    """A time written so that later ones sort first."""
+    return f"{10**14 - ms:014}"
+
+
+def _prefix(tenant: str, agent_id: str, owner: str | None = None) -> str:
+    return f"{segment(tenant)}/{agent_id}/" + ("" if owner is None else f"{segment(owner)}/")
+
+
+def _put(edit: Edit, info: SessionInfo | None) -> None:
+    key, session = edit.key, edit.session
+    place = f"{age(session.listed)}/{key.session_id}"
+    edit.put(_prefix(key.tenant, key.agent_id) + place, info, ALL)
+    edit.put(_prefix(key.tenant, key.agent_id, session.owner) + place, info, OWNED)
+
+
+def unlist(edit: Edit) -> None:
+    if edit.session.listed:
+        _put(edit, None)
+
+
+def bring_to_top(edit: Edit) -> None:
+    unlist(edit)
+    session = edit.session
+    session.listed = edit.now
+    owner = session.owner or ""
+    _put(edit, SessionInfo(edit.key.session_id, owner, session.title, iso(session.created), iso(edit.now)))
+
+
+async def page(
+    store: Store, group: str, prefix: str, cursor: str | None, limit: int
+) -> tuple[list[bytes], str | None]:
+    """Records under a prefix, and the cursor for the rest."""
+    rows = await store.scan(group, prefix + (cursor or ""), prefix + LAST, limit + 1)
+    more = rows[limit - 1][0].removeprefix(prefix) if len(rows) > limit else None
+    return [value for _, value in rows[:limit]], more
+
+
+async def list_sessions(
+    store: Store, user: User, agent_id: str, *, everyone: bool, cursor: str | None, limit: int
+) -> SessionList:
+    if everyone and not user.operator:
+        raise Problem("forbidden", "Only an operator may list everyone's sessions.")
+    prefix = _prefix(user.tenant, agent_id, None if everyone else user.id)
+    values, more = await page(store, ALL if everyone else OWNED, prefix, cursor, limit)
+    return SessionList([decoder(SessionInfo).decode(value) for value in values], more)

@@ -1,0 +1,105 @@
+"""How every run ends: open parts closed, one terminal event, then the final state, in one commit."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runwire.protocol import events as e
+from runwire.protocol import views as v
+from runwire.protocol.errors import RunError
+from runwire.protocol.fold import response
+from runwire.protocol.states import Status
+from runwire.protocol.text import clip
+from runwire.runtime import transcript, waits
+from runwire.runtime.journal import Journal
+from runwire.runtime.records import RunRecord, Wait
+from runwire.runtime.sessions import Edit
+
+
+class Completed(Struct):
+    finish_reason: str
+
+
+class Cancelled(Struct):
+    reason: str
+
+
+class Failed(Struct):
+    error: RunError
+    # For the trajectory. The user sees only the error's message.
+    detail: e.Failure | None = None
+
+
+Outcome = Completed | Cancelled | Failed
+
+
+class Observer(Protocol):
+    """Adds its own writes, such as a reply to deliver, to the commit in which something happens to a run."""
+
+    async def asked(self, edit: Edit, run: RunRecord, wait: Wait) -> None: ...
+
+    async def ended(self, edit: Edit, run: RunRecord, ending: e.Ending) -> None: ...
+
+    async def deleted(self, edit: Edit) -> None: ...
+
+
+async def end_run(
+    edit: Edit, run: RunRecord, outcome: Outcome, observers: list[Observer], journal: Journal | None = None
+) -> None:
+    """End a run that no other process is working on. Without a journal, the log is read for one."""
+    journal = journal or await Journal.load(edit.store, edit.key.log, run)
+    parts = journal.fold.parts()
+    began = run.status != "queued"
+
+    status: Status
+    ending: e.Ending
+    match outcome:
+        case Completed(reason):
+            took = edit.now - run.created
+            status, ending = (
+                "completed",
+                e.Complete(run.message_id, response(parts), reason, journal.usage, took),
+            )
+        case Cancelled(reason):
+            status, ending = "cancelled", e.Cancel(run.message_id, reason, response(parts))
+        case Failed(error, detail):
+            message = clip(str(error.message), 2000)
+            status, ending = (
+                "failed",
+                e.Error(run.message_id, str(error.code), message, bool(error.retryable)),
+            )
+            if detail:
+                edit.emit(run, e.Step("error", "error", "error", "failed", error=detail))
+
+    for closing in _closings(journal, parts, status):
+        edit.emit(run, closing)
+    await waits.lapse(edit, run, "withdrawn")
+    for observer in observers:
+        await observer.ended(edit, run, ending)
+    edit.emit(run, ending)
+    edit.move(run, status)
+
+    run.wake = run.cancel = None
+    edit.session.active.remove(run)
+    edit.put(f"run/{run.version}", run)
+    # History leaves out a message that was withdrawn before its run began, and one that failed with no
+    # reply: if the provider refused it, it would refuse every later turn too.
+    turn = transcript.turn(journal) if began else []
+    edit.put(f"turn/{run.version}", [] if status == "failed" and len(turn) == 1 else turn)
+
+
+def _closings(journal: Journal, parts: list[v.Part], status: Status) -> Iterator[e.Data]:
+    """What it takes to leave no spinner turning."""
+    for part in parts:
+        if isinstance(part, v.ThinkingPart) and not part.done:
+            yield e.ThinkingEnd(part.part_id)
+        elif isinstance(part, v.CardPart) and part.status == "started":
+            closed: str = "succeeded" if status == "completed" else status
+            if part.kind == "toolCall":
+                began = any(given.part_id == part.part_id for given, _ in transcript.tool_steps(journal))
+                closed = "unknown" if began else "cancelled"
+            yield e.StructuredBlock(part.part_id, part.kind, closed)
+    for node in reversed(journal.open_nodes.values()):
+        yield replace(node, phase="failed")

@@ -1,0 +1,154 @@
+"""Getting committed events to readers. The log is the truth; the tail kept here is only a cache."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from runwire.protocol.wire import Entry
+from runwire.store.base import PAGE_BYTES, Store
+
+PAGE = 1000
+_STALLED_BEATS = 4
+
+
+class _Topic:
+    __slots__ = ("head", "holders", "readers", "size", "tail")
+
+    def __init__(self) -> None:
+        self.head = 0
+        # The newest events, ending at `head`, and their size.
+        self.tail: list[Entry] = []
+        self.size = 0
+        self.readers: set[Reader] = set()
+        self.holders = 0
+
+
+class Reader:
+    """A cursor on one log. It holds no events of its own, so a slow one costs nothing and delays nobody."""
+
+    __slots__ = ("_store", "_topic", "_unsure", "_waiter", "beats", "cursor", "log", "on_stall", "poked")
+
+    def __init__(self, store: Store, topic: _Topic, log: str, cursor: int) -> None:
+        self._store = store
+        self._topic = topic
+        self._waiter: asyncio.Future[None] | None = None
+        # Whether the store may hold events that the topic has not heard of.
+        self._unsure = True
+        self.log = log
+        self.cursor = cursor
+        # Heartbeats since the owner last reset this, and whether it should look at the session again.
+        self.beats = 0
+        self.poked = False
+        self.on_stall: Callable[[], object] | None = None
+
+    async def read(self) -> list[Entry]:
+        """The next events. It waits for some, but returns none at a heartbeat or a poke."""
+        topic = self._topic
+        while True:
+            behind = topic.head - self.cursor
+            if 0 < behind <= len(topic.tail):
+                entries = topic.tail[-behind:]
+            elif behind > 0 or self._unsure:
+                self._unsure = False
+                # A long replay must not keep other streams waiting.
+                await asyncio.sleep(0)
+                try:
+                    entries = await self._store.read(self.log, self.cursor, PAGE)
+                except BaseException:
+                    self._unsure = True
+                    raise
+                if entries:
+                    self._unsure = True
+                elif behind > 0:
+                    # They were deleted.
+                    self.cursor += behind
+                    self.poked = True
+            elif self.beats or self.poked:
+                return []
+            else:
+                self._waiter = asyncio.get_running_loop().create_future()
+                await self._waiter
+                continue
+            if entries:
+                self.cursor = entries[-1].sequence
+                return entries
+
+    def poke(self) -> None:
+        self.poked = self._unsure = True
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+
+class Feed:
+    def __init__(self, store: Store, heartbeat_s: float) -> None:
+        self._store = store
+        self._heartbeat_s = heartbeat_s
+        self._topics: dict[str, _Topic] = {}
+        self.closed = False
+
+    def hold(self, log: str) -> _Topic:
+        """Hear of this log until `release`."""
+        if (topic := self._topics.get(log)) is None:
+            topic = self._topics[log] = _Topic()
+            self._store.watch(log)
+        topic.holders += 1
+        return topic
+
+    def release(self, log: str) -> None:
+        topic = self._topics[log]
+        topic.holders -= 1
+        if not topic.holders:
+            del self._topics[log]
+            self._store.unwatch(log)
+
+    def attach(self, log: str, cursor: int) -> Reader:
+        topic = self.hold(log)
+        topic.readers.add(reader := Reader(self._store, topic, log, cursor))
+        return reader
+
+    def detach(self, reader: Reader) -> None:
+        self._topics[reader.log].readers.remove(reader)
+        self.release(reader.log)
+
+    def publish(self, log: str, head: int, entries: Sequence[Entry]) -> None:
+        topic = self._topics.get(log)
+        if topic is None or head <= topic.head:
+            return
+        if head - len(entries) != topic.head or topic.size > PAGE_BYTES // 8:
+            topic.tail, topic.size = [], 0
+        topic.head = head
+        if topic.readers:
+            topic.tail += entries
+            topic.size += sum([len(entry.body) for entry in entries])
+            for reader in topic.readers:
+                reader._wake()
+        else:
+            topic.tail = []
+
+    def poke(self, log: str) -> None:
+        """Have the log's readers go back to the store, for its events and its session."""
+        if topic := self._topics.get(log):
+            topic.tail, topic.size = [], 0
+            for reader in topic.readers:
+                reader.poke()
+
+    def close(self) -> None:
+        self.closed = True
+        for log in self._topics:
+            self.poke(log)
+
+    async def run(self) -> None:
+        """One timer gives every stream its heartbeat, ages the tails, and finds readers that have stalled."""
+        while True:
+            await asyncio.sleep(self._heartbeat_s)
+            for topic in self._topics.values():
+                topic.tail, topic.size = [], 0
+                for reader in topic.readers:
+                    reader.beats += 1
+                    if reader.beats == _STALLED_BEATS and reader.on_stall:
+                        reader.on_stall()
+                    # A shared store's last hint may have been lost.
+                    reader._unsure |= self._store.shared
+                    reader._wake()

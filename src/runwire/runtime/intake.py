@@ -1,0 +1,196 @@
+"""What callers do to a session's runs: send a message, cancel, delete."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct, field
+
+from runwire.protocol import events as e
+from runwire.protocol.errors import Problem
+from runwire.protocol.text import clip
+from runwire.protocol.users import User
+from runwire.protocol.views import Accepted
+from runwire.runtime import directory, waits
+from runwire.runtime.ending import Cancelled, end_run
+from runwire.runtime.journal import Journal
+from runwire.runtime.records import MessageRecord, OnDisconnect, RunRecord, Session, SessionKey, Wait, new_id
+from runwire.runtime.sessions import SYSTEM, Caller, Edit
+from runwire.runtime.values import fingerprint
+
+if TYPE_CHECKING:
+    from runwire.runtime.core import Runtime
+
+WhenBusy = Literal["queue", "reject", "interrupt"]
+
+# How long, and how many, cancels that overtook their messages are remembered.
+_EARLY_CANCEL_MS = 10 * 60 * 1000
+_EARLY_CANCELS = 64
+
+
+class Submission(Struct, kw_only=True):
+    text: str
+    message_id: str | None = None
+    attachments: list[e.Attachment] = field(default_factory=list)
+    metadata: dict[str, Any] | None = None
+    when_busy: WhenBusy = "queue"
+    on_disconnect: OnDisconnect = "grace"
+    # Whether the caller stays on this request for the answer.
+    attached: bool = False
+
+
+class Intake:
+    def __init__(self, runtime: "Runtime") -> None:
+        self._runtime = runtime
+        self._settings = runtime.settings
+
+    async def send(self, key: SessionKey, user: User, message: Submission) -> Accepted:
+        return await self._runtime.sessions.edit(
+            key, user, lambda e: self.accept(e, user, message), create=True
+        )
+
+    def check(self, text: str, has_attachments: bool) -> None:
+        """Refuse what no session could take."""
+        if self._runtime.scheduler.draining:
+            raise Problem("unavailable", "The server is stopping. Try again shortly.")
+        if not text.strip() and not has_attachments:
+            raise Problem("invalid_request", "The message is empty.")
+        if len(text) > (limit := self._settings.max_message_chars):
+            raise Problem("too_large", f"The message is over {limit} characters (RUNWIRE_MAX_MESSAGE_CHARS).")
+
+    async def accept(self, edit: Edit, user: User, message: Submission) -> Accepted:
+        """Add a message to an edit. Sending the same message again joins the first one's run."""
+        self.check(message.text, bool(message.attachments))
+        files = [file.file_id for file in message.attachments]
+        digest = fingerprint(
+            message.text, files, message.metadata or None, message.when_busy, message.on_disconnect
+        )
+        message_id = message.message_id or new_id("msg")
+        record = await edit.get(f"message/{message_id}", MessageRecord) if message.message_id else None
+        if record is None:
+            after = await edit.store.head(edit.key.log)
+            run = await self._place(edit, user, message, message_id, after)
+            record = MessageRecord(run.run_id, run.version, after, digest)
+            edit.put(f"message/{message_id}", record)
+            session = edit.session
+            title = message.text[:400] or message.attachments[0].name
+            session.title = session.title or clip(re.sub(r"\s+", " ", title).strip(), 80)
+            directory.bring_to_top(edit)
+        elif record.digest != digest:
+            raise Problem("message_conflict", f"messageId {message_id!r} was used for a different message.")
+        return Accepted(message_id, record.run_id, record.version, record.after)
+
+    async def _place(
+        self, edit: Edit, user: User, message: Submission, message_id: str, after: int
+    ) -> RunRecord:
+        """Find the run that a new message belongs to, which is nearly always a new one."""
+        session = edit.session
+        cancelled = session.cancelled.pop(message_id, 0) > edit.now
+        if session.active and not cancelled and (answered := await self._make_way(edit, user, message)):
+            return answered
+        if len(session.active) >= (limit := self._settings.max_queued_runs):
+            raise Problem("queue_full", f"The session has {limit} unfinished runs (RUNWIRE_MAX_QUEUED_RUNS).")
+
+        session.last_version = version = session.last_version + 1
+        run = RunRecord(new_id(f"run{version}"), version, message_id, after, user, edit.now)
+        run.on_disconnect, run.attached = message.on_disconnect, message.attached
+        session.active.append(run)
+        opening = e.UserMessage(message_id, message.text, message.attachments, message.metadata or None)
+        edit.emit(run, opening)
+        edit.emit(run, e.AgentState("queued"))
+        journal = edit.fresh[version] = Journal(run)
+        journal.apply(opening)
+        if cancelled:
+            await end_run(edit, run, Cancelled("requested"), self._runtime.observers, journal)
+        return run
+
+    async def _make_way(self, edit: Edit, user: User, message: Submission) -> RunRecord | None:
+        """Apply `whenBusy`. Returns the current run if the message is the input that it waits for."""
+        if message.when_busy == "reject":
+            raise Problem("session_busy", "The session has an unfinished run, and whenBusy is 'reject'.")
+        if message.when_busy == "interrupt":
+            await self.cancel_where(edit, "interrupted", lambda _: True)
+            return None
+        # Nobody waits behind their own pause.
+        run = edit.session.active[0]
+        asked = {id_: p for id_, p in run.waits.items() if p.asks(user) and not run.cancel}
+        for wait_id, pending in asked.items():
+            if pending.kind == "input" and pending.expires > edit.now:
+                if wait := await edit.get(f"wait/{wait_id}", Wait):
+                    waits.settle(edit, run, wait, e.InputReceived(wait_id, message.text, message.attachments))
+                return run
+        if asked:
+            await self.cancel_where(edit, "superseded", lambda other: other is run)
+        return None
+
+    async def cancel_where(self, edit: Edit, reason: str, chosen: Callable[[RunRecord], bool]) -> list[str]:
+        runs = [run for run in edit.session.active if chosen(run)]
+        for run in runs:
+            if run.held:
+                # Its process has text that the log does not have yet, so that process ends it.
+                run.cancel = run.cancel or reason
+            else:
+                await end_run(edit, run, Cancelled(reason), self._runtime.observers)
+        return [run.run_id for run in runs]
+
+    async def cancel(
+        self, key: SessionKey, user: User, run_id: str | None = None, message_id: str | None = None
+    ) -> list[str]:
+        async def work(edit: Edit) -> list[str]:
+            session, target = edit.session, run_id
+            if run_id:
+                await self._runtime.sessions.run_by_id(key, session, run_id)
+            elif message_id:
+                if (record := await edit.get(f"message/{message_id}", MessageRecord)) is None:
+                    session.cancelled[message_id] = edit.now + _EARLY_CANCEL_MS
+                    session.cancelled = dict(list(session.cancelled.items())[-_EARLY_CANCELS:])
+                    directory.bring_to_top(edit)
+                    return []
+                target = record.run_id
+            return await self.cancel_where(edit, "requested", lambda run: target in (None, run.run_id))
+
+        return await self._runtime.sessions.edit(key, user, work, create=bool(message_id and not run_id))
+
+    async def hung_up(self, key: SessionKey, version: int | None) -> None:
+        """A client left a stream early. Cancel what asked for that, unless someone else is watching."""
+
+        def chosen(run: RunRecord) -> bool:
+            return (
+                run.on_disconnect == "cancel"
+                and run.status != "paused"
+                and version in (None, run.version)
+                and not self._runtime.presence.watched(key.log, run.version)
+            )
+
+        await self._runtime.sessions.edit(key, SYSTEM, lambda e: self.cancel_where(e, "disconnected", chosen))
+
+    async def delete(self, key: SessionKey, caller: Caller) -> None:
+        """Cancel the session's runs, so that its readers see them end, then wipe it."""
+        runtime = self._runtime
+
+        async def cancel(edit: Edit) -> bool:
+            return bool(await self.cancel_where(edit, "deleted", lambda _: True))
+
+        if await runtime.sessions.edit(key, caller, cancel):
+            # A run whose process is dead or stuck does not end. Wiping takes its lease away.
+            for _ in range(40):
+                await asyncio.sleep(0.05)
+                if not (await runtime.sessions.read(key, SYSTEM)).active:
+                    break
+        await runtime.sessions.edit(key, caller, self.wipe)
+
+    async def wipe(self, edit: Edit) -> None:
+        """Remove all of a session but its two counters."""
+        session, log = edit.session, edit.key.log
+        for run in session.active:
+            await waits.lapse(edit, run, "withdrawn")
+        for observer in self._runtime.observers:
+            await observer.deleted(edit)
+        directory.unlist(edit)
+        change = edit.change
+        change.wipe, change.events = True, []
+        change.records = [record for record in change.records if record.group != log]
+        last = session.last_version
+        edit.session = Session(last_version=last, floor_version=last, floor=await edit.store.head(log))
+        edit.then.append(lambda: self._runtime.touched(log))

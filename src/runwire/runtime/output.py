@@ -1,0 +1,200 @@
+"""A run's way into the log: merging its text, naming its parts, and knowing which of them a resume keeps.
+
+A part is *kept* once a step record names it. On resume every other part is retracted, and a branch says
+nothing until it has passed its last record. Between them, each thing is said exactly once.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+
+from runwire.protocol import events as e
+from runwire.protocol import wire
+from runwire.protocol.clock import now_ms
+from runwire.protocol.text import mend
+from runwire.runtime.branches import Branch, Tree
+from runwire.runtime.journal import Journal
+from runwire.runtime.records import RunRecord, SessionKey
+from runwire.runtime.ticker import Ticker
+from runwire.runtime.writer import Result, Write, Writer
+from runwire.store.base import Change, Refusal, Work
+
+# Starts the id of a part made inside a step that is never run again. Nothing would redo it, so it stays.
+_FINAL = "k"
+
+
+class Output:
+    def __init__(
+        self,
+        key: SessionKey,
+        run: RunRecord,
+        journal: Journal,
+        writer: Writer,
+        ticker: Ticker,
+        lease: Work,
+        on_fenced: Callable[[], None],
+    ) -> None:
+        self._key = key
+        self._run = run
+        self._journal = journal
+        self._writer = writer
+        self._ticker = ticker
+        self._lease = lease
+        self._on_fenced = on_fenced
+        self._write: Write | None = None
+        recorded = [*journal.steps, *(f"{key}end" for key in journal.ended_branches)]
+        self.tree = Tree(recorded, self._branch_ended)
+        # Parts that no record keeps yet, each with its branch and number.
+        self._loose: dict[str, tuple[Branch, int]] = {}
+        self._ended: list[Branch] = []
+        self._kept_cards: dict[str, str] = {}
+        # The one part that takes text now. Only ever having one keeps parts in the order of their tokens.
+        self._part: str | None = None
+        self._owner: Branch | None = None
+        self._thinking = False
+        self._pending: list[str] = []
+        self._flush_due = False
+        self._sent_first = [False, False]
+        self.chars = 0
+
+    def resume(self) -> None:
+        """Take back what earlier attempts said after their last record."""
+        stale = []
+        for part in self._journal.fold.parts():
+            if part.part_id in self._journal.kept or not part.part_id.startswith("p"):
+                self._kept_cards[part.part_id.rpartition(".")[2]] = part.part_id
+            else:
+                stale.append(part.part_id)
+        if stale:
+            self.emit(e.Retract(stale))
+
+    def emit(self, data: e.Data) -> None:
+        if self._pending:
+            self.flush(whole=True)
+        self._append(data)
+
+    def _append(self, data: e.Data) -> None:
+        entry = wire.encode(self._key.session_id, self._run.run_id, self._run.version, now_ms(), data)
+        if self._write is None or not self._write.open:
+            self._write = self._writer.submit(Change(self._key.log, self._lease), self._committed)
+        self._write.change.events.append(entry)
+        self._journal.apply(data)
+
+    def _committed(self, result: Result) -> None:
+        if result is Refusal.FENCED:
+            self._on_fenced()
+
+    async def durable(self) -> None:
+        """Wait until all that was emitted has committed."""
+        if self._write and await self._write.done() is Refusal.FENCED:
+            raise asyncio.CancelledError
+
+    def write(self, branch: Branch, text: str, thinking: bool = False) -> None:
+        if not text or branch.ahead:
+            return
+        if branch.young:
+            # A task keeps what was said before it began, so what is said after needs a part of its own.
+            if not all(task.done() for task in branch.young):
+                self.close_part()
+            branch.young = []
+        if self._owner is not branch or self._thinking is not thinking:
+            self._open_part(branch, thinking)
+        self._pending.append(text)
+        self.chars += len(text)
+        if not self._sent_first[thinking] or not self._ticker.window_s:
+            self._sent_first[thinking] = True
+            self.flush()
+        elif not self._flush_due:
+            self._flush_due = True
+            self._ticker.at_next_tick(self._tick)
+
+    def _tick(self) -> None:
+        self._flush_due = False
+        self.flush()
+
+    def flush(self, whole: bool = False) -> None:
+        if not self._pending or self._part is None:
+            return
+        text = "".join(self._pending)
+        self._pending = []
+        if not whole and "\ud800" <= text[-1] <= "\udbff":
+            # Half of a surrogate pair, whose other half may come next.
+            self._pending.append(text[-1])
+            text = text[:-1]
+        if text:
+            self._append((e.ThinkingContent if self._thinking else e.Token)(self._part, mend(text)))
+
+    def _open_part(self, branch: Branch, thinking: bool) -> None:
+        self._part = self._new_part(branch, f"t{self.tree.parts}")
+        self._owner, self._thinking = branch, thinking
+        if thinking:
+            self._append(e.ThinkingStart(self._part))
+
+    def close_part(self) -> None:
+        if self._part is not None:
+            self.flush(whole=True)
+            if self._thinking:
+                self._append(e.ThinkingEnd(self._part))
+            self._part = self._owner = None
+
+    def _new_part(self, branch: Branch, slot: str) -> str:
+        self.close_part()
+        part = f"{_FINAL if branch.final else 'p'}{self._run.version}.{self._journal.sequence}.{slot}"
+        self._loose[part] = (branch, self.tree.parts)
+        self.tree.parts += 1
+        return part
+
+    def card_id(self, branch: Branch) -> str:
+        """The id for a branch's next part that is not text. On replay it is the one that the log has."""
+        slot = hashlib.blake2s(f"{branch.key}{branch.cards}".encode(), digest_size=6).hexdigest()
+        branch.cards += 1
+        return self._kept_cards.get(slot, "") if branch.ahead else self._new_part(branch, slot)
+
+    def retract(self, branch: Branch) -> None:
+        """Take back what a branch, and any task of it, has said since its last record."""
+        parts = [part for part, (owner, _) in self._loose.items() if owner.key.startswith(branch.key)]
+        if parts:
+            self._settle(parts)
+            self.emit(e.Retract(parts))
+
+    def record(self, step: e.Step, branch: Branch | None, *, whole: bool = False) -> None:
+        """Log a step's start or end, keeping all that a replay which gets this far will not say again."""
+        if self._loose:
+            passed = [branch, *self._ended] if branch else self._ended
+            step.ended = [ended.key for ended in self._ended]
+            step.keeps = [
+                part
+                for part, (owner, number) in self._loose.items()
+                if (whole and branch and owner.key.startswith(branch.key))
+                or any(_precedes(owner, number, later) for later in passed)
+            ]
+            self._settle(step.keeps)
+        self._ended = []
+        self.emit(step)
+
+    def _settle(self, parts: list[str]) -> None:
+        if self._part in parts:
+            self.close_part()
+        for part in parts:
+            del self._loose[part]
+        owners = {owner for owner, _ in self._loose.values()}
+        self._ended = [branch for branch in self._ended if branch in owners]
+
+    def _branch_ended(self, branch: Branch) -> None:
+        if any(owner is branch for owner, _ in self._loose.values()):
+            self._ended.append(branch)
+
+    @property
+    def has_ended_branches(self) -> bool:
+        return bool(self._ended)
+
+
+def _precedes(owner: Branch, number: int, branch: Branch) -> bool:
+    """Whether part `number` of `owner` lies on the way to where `branch` is now."""
+    if owner is branch:
+        return True
+    while branch.parent:
+        if branch.parent is owner:
+            return number < branch.born
+        branch = branch.parent
+    return False

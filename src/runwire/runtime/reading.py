@@ -1,0 +1,121 @@
+"""The chat side's views of a session's log."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from runwire.protocol import wire
+from runwire.protocol.errors import Problem
+from runwire.protocol.fold import RunFold
+from runwire.protocol.states import FINAL
+from runwire.protocol.users import User
+from runwire.protocol.views import Accepted, RunStatus, RunView, Snapshot
+from runwire.runtime.feed import PAGE
+from runwire.runtime.records import RunRecord, Session, SessionKey
+from runwire.runtime.streams import Stream
+
+if TYPE_CHECKING:
+    from runwire.runtime.core import Runtime
+
+
+class Reading:
+    def __init__(self, runtime: "Runtime") -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+        self._sessions = runtime.sessions
+
+    async def answer(self, key: SessionKey, user: User, accepted: Accepted) -> Stream:
+        """The events that follow a message, until its run ends or pauses."""
+        session = await self._sessions.read(key, user)
+        return Stream(
+            self._runtime, key, session, accepted.after_sequence, "pause", version=accepted.run_version
+        )
+
+    async def connect(
+        self, key: SessionKey, user: User, cursor: int | None, run_id: str | None = None, follow: bool = False
+    ) -> Stream:
+        session = await self._sessions.read(key, user)
+        start = await self.check_cursor(key, session, cursor or 0)
+        if run_id:
+            run = await self._sessions.run_by_id(key, session, run_id)
+            return Stream(self._runtime, key, session, max(start, run.after), "end", version=run.version)
+        first = 0
+        if cursor is None and (
+            oldest := session.active[0] if session.active else await self._latest(key, session)
+        ):
+            start, first = oldest.after, oldest.version
+        return Stream(self._runtime, key, session, start, "never" if follow else "end", first_version=first)
+
+    async def check_cursor(self, key: SessionKey, session: Session, cursor: int) -> int:
+        """The sequence to read after."""
+        if cursor <= 0:
+            return session.floor
+        if cursor <= session.floor:
+            raise Problem("cursor_expired", "The session was deleted after that event. Reload the snapshot.")
+        if cursor > (head := await self._store.head(key.log)):
+            raise Problem("cursor_ahead", f"The log ends at {head}, before {cursor}. Reload the snapshot.")
+        return cursor
+
+    async def status(self, key: SessionKey, user: User, run_id: str | None = None) -> RunStatus:
+        session = await self._sessions.read(key, user)
+        run = await (self._sessions.run_by_id(key, session, run_id) if run_id else self._latest(key, session))
+        if run is None:
+            raise Problem("not_found", "The session has no runs yet.")
+        self._runtime.presence.glance(key.log)
+        return RunStatus(run.run_id, run.version, run.status, await self._store.head(key.log))
+
+    async def _latest(self, key: SessionKey, session: Session) -> RunRecord | None:
+        return await self._sessions.run(key, session, session.last_version)
+
+    async def snapshot(
+        self, key: SessionKey, user: User, before_version: int | None = None, limit: int = 20
+    ) -> Snapshot:
+        # The head comes first, so that the session's record knows of every run that has begun by then.
+        head = await self._store.head(key.log)
+        session = await self._sessions.read(key, user)
+        self._runtime.presence.glance(key.log)
+        last = min(session.last_version, before_version - 1) if before_version else session.last_version
+        first = max(last - limit, session.floor_version) + 1
+        if before_version is None and session.active:
+            # A client drops the events of runs that it does not have, so it must have all that can change.
+            first = min(first, session.active[0].version)
+        oldest = await self._sessions.run(key, session, first) if first <= last else None
+        runs = await self._fold(key, oldest.after, head, range(first, last + 1)) if oldest else []
+        return Snapshot(head if head > session.floor else 0, runs, first > session.floor_version + 1)
+
+    async def _fold(self, key: SessionKey, cursor: int, head: int, versions: range) -> list[RunView]:
+        folds: dict[int, RunFold] = {}
+        unfinished = set(versions)
+        while unfinished and cursor < head and (entries := await self._store.read(key.log, cursor, PAGE)):
+            for entry in entries:
+                version = entry.run_version
+                if version not in unfinished or entry.type in ("step", "node") or entry.sequence > head:
+                    continue
+                event = wire.decode(entry.for_chat())
+                if version not in folds:
+                    folds[version] = RunFold(RunView(event.run_id, version))
+                folds[version].apply(event.data)
+                if folds[version].run.status in FINAL:
+                    unfinished.remove(version)
+            cursor = entries[-1].sequence
+            await asyncio.sleep(0)
+        return [fold.view() for fold in folds.values()]
+
+    async def run_view(self, key: SessionKey, user: User, version: int) -> RunView:
+        runs = (await self.snapshot(key, user, version + 1, 1)).runs
+        if not runs:
+            raise Problem("not_found", "The session was deleted.")
+        return runs[0]
+
+    async def blob(self, key: SessionKey, user: User, ref: str) -> bytes:
+        """The whole value of a shortened field, as JSON. A step's fields are for operators only."""
+        await self._sessions.read(key, user)
+        missing = Problem("not_found", f"The session has no blob {ref!r}.")
+        try:
+            sequence, field = wire.parse_blob_ref(ref)
+        except ValueError:
+            raise missing from None
+        for entry in await self._store.read(key.log, sequence - 1, 1):
+            visible = entry.sequence == sequence and (user.operator or entry.type != "step")
+            if visible and (value := entry.field(field)):
+                return value
+        raise missing

@@ -1,0 +1,167 @@
+"""What the runtime keeps beside the log, and under which keys. All of this is part of the stored format.
+
+In the group named after a session's log:    In groups that span sessions:
+    session        Session                       sessions   {tenant}/{agent}/{age}/{session}
+    message/{id}   MessageRecord                 owned      {tenant}/{agent}/{owner}/{age}/{session}
+    run/{version}  RunRecord, once it has ended  approvals  {tenant}/{approver or *}/{time}/{id}
+    turn/{version} what later turns see of it
+    wait/{id}      Wait
+    file/{id}      Attachment
+"""
+
+import secrets
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Literal, TypeVar
+from urllib.parse import quote, unquote
+
+import msgspec
+from msgspec import Struct, field
+
+from runwire.protocol.events import ApprovalRequired, ApprovalResolved, InputReceived, InputRequired
+from runwire.protocol.states import Status
+from runwire.protocol.users import OPERATOR, User
+from runwire.store.base import Store
+
+T = TypeVar("T")
+
+OnDisconnect = Literal["grace", "continue", "cancel"]
+WaitKind = Literal["approval", "input"]
+
+SESSION = "session"
+# Sorts after every key, so `prefix` and `prefix + LAST` bound a scan.
+LAST = "\U0010ffff"
+
+
+class SessionKey(Struct, frozen=True):
+    tenant: str
+    agent_id: str
+    session_id: str
+    log: str
+
+    @classmethod
+    def of(cls, tenant: str, agent_id: str, session_id: str) -> "SessionKey":
+        return cls(tenant, agent_id, session_id, f"{segment(tenant)}/{agent_id}/{session_id}")
+
+    @classmethod
+    def parse(cls, log: str) -> "SessionKey":
+        tenant, agent_id, session_id = log.split("/", 2)
+        return cls(unquote(tenant), agent_id, session_id, log)
+
+
+def segment(text: str) -> str:
+    """Any text as one piece of a key."""
+    return quote(text, safe="")
+
+
+class Pending(Struct, omit_defaults=True):
+    """The little that scheduling needs to know of a wait."""
+
+    kind: WaitKind
+    expires: int
+    # User ids, or `OPERATOR`.
+    asked: list[str]
+
+    def asks(self, user: User) -> bool:
+        return user.id in self.asked or (user.operator and OPERATOR in self.asked)
+
+
+class RunRecord(Struct, omit_defaults=True):
+    run_id: str
+    version: int
+    message_id: str
+    # Its events all come after this sequence, mixed with other runs' at first.
+    after: int
+    user: User
+    created: int
+    status: Status = "queued"
+    on_disconnect: OnDisconnect = "grace"
+    # Whether the caller waited on the message's own request, which counts as having attached.
+    attached: bool = False
+    waits: dict[str, Pending] = field(default_factory=dict)
+    # Why it should be resumed. A `running` run has this only while no process is working on it.
+    wake: str | None = None
+    # Why it should be cancelled, for the process that is working on it to see.
+    cancel: str | None = None
+    # Crashes since the number of finished steps was last `progress`.
+    crashes: int = 0
+    progress: int = 0
+
+    @property
+    def held(self) -> bool:
+        """Whether a process has the lease, and so is the only one that may write the run's output."""
+        return self.status == "running" and self.wake is None
+
+
+class Session(Struct, omit_defaults=True):
+    """Every change of state compares and sets this one record, which is what puts them in order."""
+
+    # `None` before the first write, and again once deleted.
+    owner: str | None = None
+    title: str = ""
+    created: int = 0
+    updated: int = 0
+    # The time under which the lists of sessions have it.
+    listed: int = 0
+    last_version: int = 0
+    # The last run version and sequence from before a deletion.
+    floor_version: int = 0
+    floor: int = 0
+    # Unfinished runs, in order. Only the first can be running or paused.
+    active: list[RunRecord] = field(default_factory=list)
+    # Message ids that were cancelled before they arrived, and until when to remember each.
+    cancelled: dict[str, int] = field(default_factory=dict)
+    # Unfinished work other than runs, such as a delivery, that keeps the session from retention.
+    holds: list[str] = field(default_factory=list)
+
+    def run(self, version: int) -> RunRecord | None:
+        return next((run for run in self.active if run.version == version), None)
+
+
+class MessageRecord(Struct):
+    run_id: str
+    version: int
+    after: int
+    digest: str
+
+
+class Approving(Struct, tag="approval", omit_defaults=True):
+    request: ApprovalRequired
+    # The arguments in full, which the request may hide, and the JSON Schema that an edit must fit.
+    arguments: dict[str, Any]
+    schema: dict[str, Any] | None = None
+    outcome: ApprovalResolved | None = None
+
+
+class Asking(Struct, tag="input", omit_defaults=True):
+    request: InputRequired
+    outcome: InputReceived | None = None
+
+
+class Wait(Struct):
+    """A question to a person. It outlives its run, so that a repeated answer gets the same reply."""
+
+    id: str
+    version: int
+    created: int
+    pending: Pending
+    question: Approving | Asking
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(12)}"
+
+
+def run_version(run_id: str) -> int:
+    """A run's id holds its version, which saves an index. Anything else gives 0, which no run has."""
+    version = run_id.removeprefix("run").partition("_")[0]
+    return int(version) if version.isdecimal() and len(version) < 16 else 0
+
+
+decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
+
+
+async def load(store: Store, group: str, key: str, type_: type[T]) -> T | None:
+    (value,) = await store.get(group, [key])
+    record: T | None = None if value is None else decoder(type_).decode(value)
+    return record

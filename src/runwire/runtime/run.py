@@ -1,0 +1,253 @@
+"""`Run`: all that an agent does to the outside world goes through it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any, Literal, TypeVar, overload
+
+from runwire.protocol import events as e
+from runwire.protocol.errors import RunError
+from runwire.protocol.messages import Message
+from runwire.protocol.text import clip
+from runwire.protocol.views import CardPart
+from runwire.runtime import questions, threads, transcript
+from runwire.runtime.attempt import Attempt
+from runwire.runtime.branches import Branch
+from runwire.runtime.ending import Failed
+from runwire.runtime.questions import Decision, Input
+from runwire.runtime.sessions import SYSTEM
+from runwire.runtime.steps import StepSpec, idempotency_key
+from runwire.runtime.values import fingerprint, plain, result_codec
+
+T = TypeVar("T")
+
+DAY = timedelta(hours=24)
+
+current: ContextVar["Run"] = ContextVar("runwire_run")
+# The card of the tool call that this code is part of.
+current_card: ContextVar["Card | None"] = ContextVar("runwire_card", default=None)
+
+
+def current_run() -> "Run":
+    """The run that this code is part of. It works in tools, sync ones too, and in whatever they call."""
+    try:
+        return current.get()
+    except LookupError:
+        raise RuntimeError("current_run() was called outside a run.") from None
+
+
+class Run:
+    """One message and the work of answering it.
+
+    After a pause or a crash the agent is called again from the top, with a new `Run`. Finished steps then
+    return what they recorded, and what was said before them is not said twice.
+    """
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        opening = attempt.journal.fold.run
+        self.id = attempt.run.run_id
+        self.version = attempt.run.version
+        self.agent_id = attempt.key.agent_id
+        self.session_id = attempt.key.session_id
+        self.user = attempt.run.user
+        self.message_id = opening.message_id
+        self.message = opening.message
+        self.attachments = opening.attachments
+        # Whatever the caller sent along. It comes from the client, so trust it no more than the message.
+        self.metadata = attempt.journal.metadata
+        # Reported in the `complete` event.
+        self.finish_reason = "stop"
+        self._writes = 0
+
+    async def say(self, text: str) -> None:
+        """Add to the answer. Call it as often as you like: pieces are merged before they are stored."""
+        await self._write(text, thinking=False)
+
+    async def think(self, text: str) -> None:
+        """Show thinking, which is no part of the answer."""
+        await self._write(text, thinking=True)
+
+    async def _write(self, text: str, thinking: bool) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f"Expected a str, not {type(text).__name__}.")
+        self.write(self.branch(), text, thinking)
+        self._writes += 1
+        if not self._writes % 256:
+            # A loop that only ever says things must still let the flush, and other runs, have a turn.
+            await asyncio.sleep(0)
+
+    def write(self, branch: Branch, text: str, thinking: bool) -> None:
+        attempt = self.attempt
+        attempt.steps.check()
+        if attempt.output.chars + len(text) > (limit := attempt.runtime.settings.max_answer_chars):
+            attempt.stop(Failed(RunError(f"The answer is over {limit} characters.", code="answer_too_long")))
+            attempt.steps.check()
+        attempt.output.write(branch, text, thinking)
+
+    def branch(self) -> Branch:
+        self.attempt.steps.check()
+        tree = self.attempt.output.tree
+        return tree.here() or tree.root
+
+    async def retract(self) -> None:
+        """Take back what was said and shown since the last step."""
+        self.attempt.output.retract(self.branch())
+
+    async def card(self, kind: str, /, status: str = "started", **fields: Any) -> "Card":
+        """Show a card, which `update` changes in place. One left `started` is closed when the run ends."""
+        card = Card(self, self.attempt.output.card_id(self.branch()), kind, status)
+        await card.update(status, **fields)
+        return card
+
+    def progress(self, value: Any) -> None:
+        """Inside a tool, set its card's `progress` to a text, a number or any JSON. Safe from a thread."""
+        if card := current_card.get():
+            self.attempt.loop.call_soon_threadsafe(card.set_progress, plain(value))
+
+    def _show(self, make: Callable[[str], e.Data]) -> None:
+        branch, output = self.branch(), self.attempt.output
+        part_id = output.card_id(branch)
+        if not branch.ahead:
+            output.emit(make(part_id))
+
+    async def rag(self, dataset: str, query: str, hits: Sequence[e.Hit], confidence: float) -> None:
+        """Report what a retrieval found."""
+        self._show(lambda id_: e.Rag(id_, dataset, clip(query, 2000), len(hits), confidence, list(hits)))
+
+    async def reference(
+        self, title: str, *, url: str | None = None, source: str | None = None, snippet: str = ""
+    ) -> None:
+        """Name a source of the answer: a `url` on the web, or a `source` in a knowledge base."""
+        origin: Literal["web", "rag"] = "web" if url else "rag"
+        self._show(lambda id_: e.Reference(id_, origin, clip(title, 500), clip(snippet, 2000), url, source))
+
+    async def artifact(self, name: str, content: bytes | str, media_type: str | None = None) -> e.Attachment:
+        """Give the user a file."""
+        data = content.encode() if isinstance(content, str) else content
+        self.attempt.steps.check()
+        file = await self.attempt.runtime.files.put(self.attempt.key, SYSTEM, name, data, media_type)
+        self._show(lambda id_: e.Artifact(id_, file.file_id, file.name, file.media_type, file.size))
+        return file
+
+    async def read(self, file: e.Attachment) -> bytes:
+        """The content of an attachment."""
+        return (await self.attempt.runtime.files.read(self.attempt.key, SYSTEM, file.file_id))[1]
+
+    async def history(self, turns: int = 20) -> list[Message]:
+        """The messages of the session's last few runs, oldest first."""
+        found: list[Message] = []
+        async for version, turn in transcript.turns_before(
+            self.attempt.runtime.store, self.attempt.key.log, self.version
+        ):
+            if version < self.version - turns:
+                break
+            found[:0] = turn
+        return found
+
+    @overload
+    async def step(
+        self, name: str, function: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any
+    ) -> T: ...
+
+    @overload
+    async def step(self, name: str, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T: ...
+
+    async def step(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        /,
+        *args: Any,
+        repeatable: bool = False,
+        action: str | None = None,
+        intent: str | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Call a function once and record its result, or its exception. A sync one runs in a thread.
+
+        If a crash interrupts it, the resumed run gets `StepUnknown` here, unless it is `repeatable`, in
+        which case it is done again. `action` and `intent` describe it in its `node` events.
+        """
+        spec = StepSpec(
+            name=name,
+            fingerprint=fingerprint(args, kwargs),
+            codec=result_codec(function),
+            repeatable=repeatable,
+            action=action,
+            intent=intent,
+        )
+        return await self.attempt.steps.take(spec, lambda: threads.call(function, *args, **kwargs))
+
+    @property
+    def idempotency_key(self) -> str:
+        """Inside a step or tool, a key for other services that stays the same if the call is made again."""
+        if key := idempotency_key.get():
+            return key
+        raise RuntimeError("Only a step or a tool has an idempotency key.")
+
+    async def approve(
+        self,
+        action: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        editable: bool = False,
+        expires: timedelta = DAY,
+        reason: str | None = None,
+    ) -> Decision:
+        """Pause until a person approves or rejects an action. Running out of time counts as a rejection.
+
+        `by` is `"operator"`, a user's id or several of those. Without it, the requester decides.
+        """
+        shown = plain(dict(arguments or {}))
+        schema = questions.same_shape(shown) if editable else None
+        return await questions.approve(self.attempt, action, shown, by, schema, expires, reason)
+
+    async def ask(
+        self, prompt: str, *, accept: str | Sequence[str] = "text", expires: timedelta = DAY
+    ) -> Input:
+        """Pause until the user sends more: `text`, or files of media types such as `image/*`.
+
+        Raises `InputExpired` if nothing comes in time.
+        """
+        return await questions.ask(self.attempt, prompt, questions.listed(accept), expires)
+
+
+class Card:
+    def __init__(self, run: Run, part_id: str, kind: str, status: str) -> None:
+        self._run = run
+        self._kind = kind
+        self._status = status
+        self._progress: list[Any] = []
+        self.part_id = part_id
+
+    async def update(self, /, status: str | None = None, **fields: Any) -> None:
+        """Change the card's status, or some of its fields."""
+        self._send_progress()
+        self._status = status or self._status
+        if not self._run.branch().ahead:
+            self._set(plain(fields))
+
+    def set_progress(self, value: Any) -> None:
+        """Only the latest value in each flush window is sent."""
+        if not self._progress:
+            self._run.attempt.runtime.ticker.at_next_tick(self._send_progress)
+        self._progress = [value]
+
+    def _send_progress(self) -> None:
+        latest, self._progress = self._progress, []
+        if latest and self._status == "started":
+            self._set({"progress": latest[0]})
+
+    def _set(self, fields: dict[str, Any]) -> None:
+        attempt = self._run.attempt
+        if attempt.steps.closed or not self.part_id:
+            return
+        # A resumed run comes by its last updates again.
+        now = attempt.journal.fold.part(self.part_id)
+        if not (
+            isinstance(now, CardPart) and now.status == self._status and now.fields | fields == now.fields
+        ):
+            attempt.output.emit(e.StructuredBlock(self.part_id, self._kind, self._status, fields))

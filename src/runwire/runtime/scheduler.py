@@ -1,0 +1,219 @@
+"""Deciding when a session's next run starts, and holding the leases of those that run here.
+
+A session has at most one piece of work in the store, and it follows from the session's record: a lease
+while a run is running, due now when one is ready, due at the first expiry while one is paused.
+"""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from contextvars import Context
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from runwire.protocol.clock import now_ms
+from runwire.protocol.errors import RunError
+from runwire.runtime import waits
+from runwire.runtime.attempt import Stop
+from runwire.runtime.ending import Cancelled, Failed, Outcome, end_run
+from runwire.runtime.execution import INTERRUPTED, Execution
+from runwire.runtime.journal import Journal
+from runwire.runtime.records import RunRecord, Session, SessionKey, new_id
+from runwire.runtime.sessions import SYSTEM, Edit, Fenced
+from runwire.runtime.writer import Result
+from runwire.store.base import Change, Refusal, StoreError, Work
+
+if TYPE_CHECKING:
+    from runwire.runtime.core import Runtime
+
+log = logging.getLogger("runwire")
+
+_MOST_CRASHES = 3
+_CLAIM_BATCH = 200
+
+
+class Scheduler:
+    def __init__(self, runtime: "Runtime") -> None:
+        self._runtime = runtime
+        self._settings = runtime.settings
+        self._lease_ms = round(runtime.settings.lease_s * 1000)
+        self._wake = asyncio.Event()
+        self._next_look = 0.0
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.running: dict[str, Execution] = {}
+        self.draining = False
+
+    def plan(self, edit: Edit) -> None:
+        """Add to an edit the scheduling that its new state calls for. A ready run starts in that commit."""
+        key, session = edit.key, edit.session
+        queue = f"runs/{key.agent_id}"
+        edit.then.append(partial(self._tell, key.log, session))
+        if not session.active:
+            edit.change.unschedule.append((queue, key.log))
+            return
+        run = session.active[0]
+        if run.held:
+            return
+        ready = run.status == "queued" or run.wake
+        if ready and self._room() > 0 and key.agent_id in self._runtime.agents:
+            work = Work(queue, key.log, edit.now + self._lease_ms, new_id("lease"), held=True)
+            if run.status == "paused":
+                # Whoever answered may not be the one who asked, and need not stay to watch.
+                run.on_disconnect = "continue"
+            edit.move(run, "running", run.wake)
+            run.wake = None
+            edit.then.append(partial(self._launch, key, run, work, edit.fresh.get(run.version)))
+        else:
+            due = edit.now if ready else min(pending.expires for pending in run.waits.values())
+            work = Work(queue, key.log, due, new_id("due"))
+            edit.then.append(partial(self.wake, due))
+        edit.change.schedule.append(work)
+
+    def wake(self, due: int = 0) -> None:
+        if due < self._next_look:
+            self._wake.set()
+
+    def _room(self) -> int:
+        return 0 if self.draining else self._settings.max_running_runs - len(self.running)
+
+    def _tell(self, log: str, session: Session) -> None:
+        if execution := self.running.get(log):
+            execution.hear(session)
+
+    def _launch(self, key: SessionKey, run: RunRecord, lease: Work, journal: Journal | None) -> None:
+        execution = self.running[key.log] = Execution(self._runtime, key, run, lease, journal)
+        self._runtime.feed.hold(key.log)
+        if self.draining:
+            execution.drain(now=True)
+        self._tasks.add(task := asyncio.create_task(execution.main(), context=Context()))
+        task.add_done_callback(partial(self._finished, execution))
+
+    def _finished(self, execution: Execution, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        self._runtime.feed.release(execution.key.log)
+        if self._room() <= 0:
+            self._wake.set()
+        if self.running.get(execution.key.log) is execution:
+            del self.running[execution.key.log]
+
+    async def refresh(self, log: str) -> None:
+        """Learn what another process did to a session whose run is here."""
+        if execution := self.running.get(log):
+            with suppress(StoreError):
+                execution.hear(await self._runtime.sessions.read(execution.key, SYSTEM))
+
+    async def claim_due_work(self) -> None:
+        while True:
+            self._wake.clear()
+            self._next_look = float("inf")
+            try:
+                self._next_look = await self._claim()
+            except StoreError:
+                self._next_look = now_ms() + 500
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(self._next_look - now_ms(), 0) / 1000):
+                    await self._wake.wait()
+
+    async def _claim(self) -> int:
+        """Claim what is due, and say when to look again."""
+        now = now_ms()
+        # Others' leases are taken without a hint, so look at least once in the life of one.
+        again = now + self._lease_ms
+        queues = [f"runs/{agent_id}" for agent_id in self._runtime.agents]
+        found = [work for queue in queues for work in await self._runtime.store.soonest(queue, _CLAIM_BATCH)]
+        due: list[Work] = []
+        for work in sorted(found, key=lambda work: work.due):
+            ours = self.running.get(work.key)
+            if ours and ours.lease.token == work.token:
+                # Late only because this process was held up. The renewal is on its way.
+                again = min(again, max(work.due, now + 100))
+            elif work.due > now:
+                again = min(again, work.due)
+            elif len(due) < self._room():
+                due.append(work)
+        if not due:
+            return again
+        return now if all(await asyncio.gather(*map(self._take, due))) else now + 500
+
+    async def _take(self, work: Work) -> bool:
+        try:
+            await self._runtime.sessions.edit(SessionKey.parse(work.key), SYSTEM, self._attend, fence=work)
+        except Fenced:
+            pass
+        except Exception:
+            log.exception("Cannot take up session %s.", work.key)
+            return False
+        return True
+
+    async def _attend(self, edit: Edit) -> None:
+        if not edit.session.active:
+            return
+        run = edit.session.active[0]
+        if run.held:
+            await self._recover(edit, run)
+        else:
+            await waits.lapse(edit, run, "expired", due_by=edit.now)
+
+    async def _recover(self, edit: Edit, run: RunRecord) -> None:
+        """The run's process died. Mark it for resuming, or end it with the text that it has."""
+        journal = await Journal.load(edit.store, edit.key.log, run)
+        progress = sum(record.end is not None for record in journal.steps.values())
+        run.crashes = run.crashes + 1 if progress == run.progress else 1
+        run.progress = progress
+        outcome: Outcome
+        if run.cancel:
+            outcome = Cancelled(run.cancel)
+        elif not self._runtime.agents[edit.key.agent_id].recover:
+            outcome = INTERRUPTED
+        elif run.crashes >= _MOST_CRASHES:
+            outcome = Failed(RunError("The server crashed three times at this point.", code="crash_loop"))
+        else:
+            run.wake = "recovered"
+            return
+        await end_run(edit, run, outcome, self._runtime.observers, journal)
+
+    async def tend_running(self) -> None:
+        """One timer renews every lease, and stops runs that have gone on too long or unwatched."""
+        settings = self._settings
+        while True:
+            await asyncio.sleep(min(settings.lease_s, settings.watch_timeout_s, settings.run_timeout_s) / 4)
+            for execution in list(self.running.values()):
+                self._renew(execution)
+                if time.monotonic() - execution.began > settings.run_timeout_s:
+                    message = f"The run took longer than {settings.run_timeout_s:g} s."
+                    execution.stop(Failed(RunError(message, code="run_timeout", retryable=True)))
+                else:
+                    self._runtime.presence.check(execution)
+
+    def _renew(self, execution: Execution) -> None:
+        def renewed(result: Result) -> None:
+            if result is Refusal.FENCED:
+                execution.stop(Stop.FENCED)
+
+        if not self._runtime.writer.failure:
+            lease = replace(execution.lease, due=now_ms() + self._lease_ms)
+            self._runtime.writer.submit(Change(execution.key.log, lease, schedule=[lease]), renewed)
+
+    def halt(self) -> None:
+        """Drop every run without a word to the store, as a crash would."""
+        self.draining = True
+        for execution in self.running.values():
+            execution.stop(Stop.FENCED)
+        for task in self._tasks:
+            task.cancel()
+
+    async def drain(self) -> None:
+        """Take no more runs, let tools finish for a bounded time, and hand the rest on."""
+        self.draining = True
+        for now, patience in ((False, self._settings.drain_s), (True, 5)):
+            for execution in list(self.running.values()):
+                execution.drain(now=now)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self._runtime.writer.idle()
+                    while self._tasks:
+                        await asyncio.wait(self._tasks)
+        self.halt()

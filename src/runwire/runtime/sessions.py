@@ -1,0 +1,145 @@
+"""Reading and changing a session. Both pass through `check_owner`, the only ownership check there is."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Final, Literal, TypeVar
+from weakref import WeakValueDictionary
+
+from runwire.protocol import wire
+from runwire.protocol.clock import now_ms
+from runwire.protocol.errors import Problem
+from runwire.protocol.events import AgentState, Data
+from runwire.protocol.states import Status, move
+from runwire.protocol.users import User
+from runwire.runtime.journal import Journal
+from runwire.runtime.records import SESSION, RunRecord, Session, SessionKey, decoder, load, run_version
+from runwire.runtime.writer import Result, Writer
+from runwire.store.base import Change, Record, Refusal, Store, Work
+
+T = TypeVar("T")
+
+# The runtime acting by itself. Edges always have a `User` to pass.
+SYSTEM: Final = "system"
+Caller = User | Literal["system"]
+
+
+class Fenced(Exception):
+    """Another process has taken this work over."""
+
+
+def not_found(key: SessionKey) -> Problem:
+    return Problem("not_found", f"There is no session {key.session_id!r}.")
+
+
+def check_owner(key: SessionKey, session: Session, caller: Caller) -> None:
+    """Someone else's session looks exactly like one that does not exist."""
+    if caller == SYSTEM:
+        return
+    if not (
+        isinstance(caller, User)
+        and caller.tenant == key.tenant
+        and session.owner is not None
+        and (caller.operator or caller.id == session.owner)
+    ):
+        raise not_found(key)
+
+
+class Edit:
+    """One try at changing a session. Change `session` freely; it all commits together, or is tried again."""
+
+    def __init__(self, store: Store, key: SessionKey, session: Session, fence: Work | None) -> None:
+        self.store = store
+        self.key = key
+        self.session = session
+        self.now = now_ms()
+        self.change = Change(key.log, fence)
+        # The journals of runs that this edit creates, by version.
+        self.fresh: dict[int, Journal] = {}
+        # Called once the change has committed.
+        self.then: list[Callable[[], object]] = []
+
+    def emit(self, run: RunRecord, data: Data) -> None:
+        self.change.events.append(wire.encode(self.key.session_id, run.run_id, run.version, self.now, data))
+
+    def move(self, run: RunRecord, status: Status, reason: str | None = None) -> None:
+        resumed = status == "running" and run.status != "queued"
+        run.status = move(run.status, status)
+        self.emit(run, AgentState("resumed" if resumed else status, reason))
+
+    def put(self, key: str, value: object, group: str | None = None) -> None:
+        """Write a record, or with `None` remove it. The session's own group is the default."""
+        encoded = None if value is None else wire.dumps(value)
+        self.change.records.append(Record(group or self.key.log, key, encoded))
+
+    async def get(self, key: str, type_: type[T]) -> T | None:
+        """A record of the session's group, as it was before this edit."""
+        return await load(self.store, self.key.log, key, type_)
+
+
+class Sessions:
+    def __init__(self, store: Store, writer: Writer, plan: Callable[[Edit], None]) -> None:
+        self._store = store
+        self._writer = writer
+        self._plan = plan
+        # Only to spare this process from conflicting with itself. The store is what decides.
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def read(self, key: SessionKey, caller: Caller) -> Session:
+        session = await load(self._store, key.log, SESSION, Session) or Session()
+        check_owner(key, session, caller)
+        return session
+
+    async def run(self, key: SessionKey, session: Session, version: int) -> RunRecord | None:
+        return session.run(version) or await load(self._store, key.log, f"run/{version}", RunRecord)
+
+    async def run_by_id(self, key: SessionKey, session: Session, run_id: str) -> RunRecord:
+        run = await self.run(key, session, run_version(run_id))
+        if run is None or run.run_id != run_id:
+            raise Problem("not_found", f"The session has no run {run_id!r}.")
+        return run
+
+    async def edit(
+        self,
+        key: SessionKey,
+        caller: Caller,
+        work: Callable[[Edit], Awaitable[T]],
+        *,
+        create: bool = False,
+        fence: Work | None = None,
+    ) -> T:
+        """Run `work` on the session as it is, and commit what it did, starting again after a conflict."""
+        # A request must not queue behind a run that is waiting for the store to come back.
+        lock = self._locks.setdefault(f"{key.log} {fence is None}", asyncio.Lock())
+        async with lock:
+            while True:
+                (stored,) = await self._store.get(key.log, [SESSION])
+                session: Session = decoder(Session).decode(stored) if stored else Session()
+                edit = Edit(self._store, key, session, fence)
+                if create and session.owner is None and isinstance(caller, User):
+                    session.owner, session.created = caller.id, edit.now
+                check_owner(key, session, caller)
+                result = await work(edit)
+                if await self._commit(edit, stored):
+                    return result
+
+    async def _commit(self, edit: Edit, stored: bytes | None) -> bool:
+        change, session = edit.change, edit.session
+        if not (change.events or change.records or change.fence or change.schedule) and (
+            wire.dumps(session) == (stored or b"{}")
+        ):
+            return True
+        self._plan(edit)
+        if session.owner is not None:
+            session.updated = edit.now
+        change.expect.append(Record(edit.key.log, SESSION, stored))
+        edit.put(SESSION, session)
+
+        def follow_up(result: Result) -> None:
+            if isinstance(result, int):
+                for callback in edit.then:
+                    callback()
+
+        result = await self._writer.submit(change, follow_up, patient=change.fence is not None).done()
+        if result is Refusal.FENCED:
+            raise Fenced
+        return result is not Refusal.CONFLICT

@@ -1,0 +1,97 @@
+"""The operator's view of a session's log: every event, and exactly what each model call was given."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from runwire.protocol import events as e
+from runwire.protocol import wire
+from runwire.protocol.errors import Problem
+from runwire.protocol.messages import Message, Reply
+from runwire.protocol.users import User
+from runwire.protocol.wire import Entry
+from runwire.runtime.feed import PAGE
+from runwire.runtime.journal import Journal, run_entries
+from runwire.runtime.records import Session, SessionKey
+from runwire.runtime.streams import Stream
+from runwire.runtime.transcript import ModelInput, turns_before
+
+if TYPE_CHECKING:
+    from runwire.runtime.core import Runtime
+
+
+class Trajectory:
+    def __init__(self, runtime: "Runtime") -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+
+    async def _open(self, key: SessionKey, user: User) -> Session:
+        session = await self._runtime.sessions.read(key, user)
+        if not user.operator:
+            raise Problem("forbidden", "The trajectory holds prompts, so it is for operators only.")
+        return session
+
+    async def bounds(self, key: SessionKey, user: User, cursor: int) -> tuple[int, int]:
+        """Where to read from, and where the log ends now."""
+        start = await self._runtime.reading.check_cursor(key, await self._open(key, user), cursor)
+        return start, await self._store.head(key.log)
+
+    async def pages(self, key: SessionKey, cursor: int, last: int) -> AsyncIterator[list[Entry]]:
+        """The events within `bounds`."""
+        while cursor < last and (
+            entries := await self._store.read(key.log, cursor, min(PAGE, last - cursor))
+        ):
+            yield entries
+            cursor = entries[-1].sequence
+            await asyncio.sleep(0)
+
+    async def stream(self, key: SessionKey, user: User, cursor: int) -> Stream:
+        session = await self._open(key, user)
+        start = await self._runtime.reading.check_cursor(key, session, cursor)
+        return Stream(self._runtime, key, session, start, "never", trajectory=True)
+
+    async def event(self, key: SessionKey, user: User, sequence: int) -> bytes:
+        """One event, whole. The start of a model call also gets `data.request`: all that it was given."""
+        session = await self._open(key, user)
+        entries = await self._store.read(key.log, sequence - 1, 1)
+        if not entries or entries[0].sequence != sequence:
+            raise Problem("not_found", f"The session has no event {sequence}.")
+        entry, data = entries[0], entries[0].data()
+        if not (isinstance(data, e.Step) and data.kind == "model" and data.phase == "started"):
+            return entry.whole()
+        event = msgspec.json.decode(entry.whole())
+        event["data"]["request"] = await self._request(key, session, entry, data)
+        return wire.dumps(event)
+
+    async def _request(self, key: SessionKey, session: Session, at: Entry, step: e.Step) -> dict[str, Any]:
+        run = await self._runtime.sessions.run(key, session, at.run_version)
+        if run is None:
+            raise Problem("not_found", "The session was deleted.")
+        journal = Journal(run)
+        async for entry in run_entries(self._store, key.log, run):
+            if entry.sequence > at.sequence:
+                break
+            if entry.type == "step":
+                journal.apply(entry.data())
+
+        call = msgspec.convert(step.input, ModelInput)
+        turns: list[list[Message]] = []
+        if call.history_from:
+            async for version, turn in turns_before(self._store, key.log, run.version):
+                if version < call.history_from:
+                    break
+                turns.append(turn)
+        messages = [message for turn in reversed(turns) for message in turn]
+        request: dict[str, Any] = {"model": call.model, "instructions": "", "tools": []}
+        for record in journal.steps.values():
+            given = msgspec.convert(record.start.input, ModelInput) if record.start.kind == "model" else None
+            if given and given.thread == call.thread:
+                messages += given.messages
+                if record.end and record.end.output:
+                    messages.append(msgspec.convert(record.end.output, Reply).message)
+                for name in ("instructions", "tools"):
+                    if getattr(given, name) is not None:
+                        request[name] = getattr(given, name)
+        return request | {"messages": call.select(messages)}

@@ -1,0 +1,152 @@
+"""What later turns see of a run. It is worked out once, when the run ends, however it ends."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+import msgspec
+from msgspec import field
+from msgspec.structs import replace
+
+from runwire.protocol import events as e
+from runwire.protocol import wire
+from runwire.protocol.messages import Message, Reply
+from runwire.protocol.text import clip
+from runwire.protocol.views import InputPart, TextPart
+from runwire.runtime.journal import Journal, StepRecord
+from runwire.runtime.records import decoder
+from runwire.store.base import Store
+
+# A tool's result is cut to this for the model. The trajectory has all of it.
+RESULT_CHARS = 50_000
+
+
+class ModelInput(e.Shape):
+    """What a model call was given, less all that an earlier call or turn already holds.
+
+    The request is the turns from `history_from` on, then the `messages` of this thread's calls so far,
+    each followed by its reply, less the `omitted` ranges of that list.
+    """
+
+    model: str
+    # Calls with the same `thread` are one conversation. Only the `main` one goes into history.
+    thread: str
+    messages: list[Message]
+    main: bool = False
+    history_from: int | None = None
+    omitted: list[tuple[int, int]] = field(default_factory=list)
+    # Images in messages before this index were left out.
+    images_from: int = 0
+    # Present when they differ from the thread's previous call.
+    instructions: str | None = None
+    tools: list[Any] | None = None
+
+    def select(self, messages: list[Message]) -> list[Message]:
+        """The part of the whole conversation that went to the model."""
+        chosen = [_without_images(message) for message in messages[: self.images_from]]
+        chosen += messages[self.images_from :]
+        for start, end in reversed(self.omitted):
+            del chosen[start:end]
+        return chosen
+
+
+def is_image(file: e.Attachment) -> bool:
+    return file.media_type.startswith("image/")
+
+
+def _without_images(message: Message) -> Message:
+    if not (images := [file for file in message.attachments if is_image(file)]):
+        return message
+    notes = "".join(f"\n[The image {file.name} is no longer shown.]" for file in images)
+    others = [file for file in message.attachments if not is_image(file)]
+    return replace(message, text=message.text + notes, attachments=others)
+
+
+class ToolInput(e.Shape):
+    call_id: str
+    part_id: str
+    arguments: dict[str, Any]
+    idempotency_key: str
+
+
+def result_text(result: Any) -> str:
+    text = result if isinstance(result, str) else wire.dumps(result).decode()
+    if len(text) > RESULT_CHARS:
+        return f"{clip(text, RESULT_CHARS)}\n[Cut short: the result has {len(text)} characters.]"
+    return text
+
+
+def unknown_result(given: ToolInput) -> Message:
+    text = "The call began but gave no result, so it may or may not have taken effect. Tell the user so."
+    message = Message("tool", text, call_id=given.call_id, status="unknown")
+    return replace(message, idempotency_key=given.idempotency_key, arguments=given.arguments)
+
+
+def tool_steps(journal: Journal) -> list[tuple[ToolInput, StepRecord]]:
+    steps = (record for record in journal.steps.values() if record.start.kind == "tool")
+    return [(msgspec.convert(record.start.input, ToolInput), record) for record in steps]
+
+
+def turn(journal: Journal) -> list[Message]:
+    """The run as messages, in which every call has a result and no assistant message is empty."""
+    messages: list[Message] = []
+    told: set[str] = set()
+    for record in journal.steps.values():
+        if record.start.kind != "model":
+            continue
+        given = msgspec.convert(record.start.input, ModelInput)
+        if not given.main:
+            continue
+        if given.messages and given.messages[0].role != "tool":
+            messages += _missing_results(journal, messages)
+        messages += given.messages
+        if record.end and record.end.phase == "completed":
+            told.update(record.end.keeps)
+            reply = msgspec.convert(record.end.output, Reply).message
+            if reply.text or reply.calls:
+                messages.append(reply)
+    messages += _missing_results(journal, messages)
+
+    run, by_model = journal.fold.run, bool(messages)
+    messages = messages or [Message("user", run.message, run.attachments)]
+    said = ""
+    for part in journal.fold.parts():
+        if isinstance(part, TextPart) and part.part_id not in told:
+            said += part.text
+        elif isinstance(part, InputPart) and part.outcome and not part.outcome.expired and not by_model:
+            messages.append(Message("assistant", f"{said}\n\n{part.request.prompt}".strip()))
+            messages.append(Message("user", part.outcome.text, part.outcome.attachments))
+            said = ""
+    return [*messages, Message("assistant", said)] if said else messages
+
+
+def _missing_results(journal: Journal, messages: list[Message]) -> list[Message]:
+    """Results for the calls of a last reply that no model call followed."""
+    if not messages or not messages[-1].calls:
+        return []
+    steps = {given.call_id: (given, record.end) for given, record in tool_steps(journal)}
+    results = []
+    for call in messages[-1].calls:
+        given, end = steps.get(call.id, (None, None))
+        if given is None:
+            results.append(Message("tool", "The call was not made.", call_id=call.id, status="cancelled"))
+        elif end and end.phase == "completed":
+            results.append(Message("tool", result_text(end.output), call_id=call.id, status="succeeded"))
+        elif end and end.phase == "failed" and end.error:
+            results.append(Message("tool", f"Error: {end.error.message}", call_id=call.id, status="failed"))
+        else:
+            results.append(unknown_result(given))
+    return results
+
+
+async def turns_before(store: Store, log: str, version: int) -> AsyncIterator[tuple[int, list[Message]]]:
+    """Earlier runs' turns, newest first. They have all ended, so every attempt at a run sees the same."""
+    size = 4
+    while version > 1:
+        versions = range(version - 1, max(version - 1 - size, 0), -1)
+        for number, value in zip(
+            versions, await store.get(log, [f"turn/{v}" for v in versions]), strict=True
+        ):
+            if value is None:
+                return
+            yield number, decoder(list[Message]).decode(value)
+        version, size = versions[-1], min(size * 2, 64)

@@ -1,0 +1,169 @@
+"""Putting a step's arguments, result and exception into the log, and getting them back."""
+
+import hashlib
+import inspect
+import json
+import traceback
+import typing
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import msgspec
+import pydantic
+
+from runwire.protocol import wire
+from runwire.protocol.errors import RunError
+from runwire.protocol.events import Failure
+from runwire.protocol.text import clip, mend_all, scrub
+
+
+class Codec(NamedTuple):
+    """`dump` gives what is stored. `load` takes that, fresh or as JSON gave it back."""
+
+    dump: Callable[[Any], Any]
+    load: Callable[[Any], Any]
+
+
+def struct_codec(type_: Any) -> Codec:
+    """For Runwire's own types, which need no conversion on the way in."""
+    return Codec(lambda value: value, partial(msgspec.convert, type=type_))
+
+
+def result_codec(function: Callable[..., Any]) -> Codec:
+    """Brings a result back as the function's declared type, or as plain JSON if it declares none."""
+    declared = _return_type(function)
+    try:
+        return _codec(declared)
+    except TypeError:
+        # `Annotated` metadata need not be hashable.
+        return _codec.__wrapped__(declared)
+
+
+def _return_type(function: Callable[..., Any]) -> Any:
+    while isinstance(function, partial):
+        function = function.func
+    if isinstance(function, type):
+        return function
+    declared = getattr(function, "__annotations__", {}).get("return", Any)
+    # Resolve this annotation alone: a parameter's may name something imported only for type checking.
+    holder = type("Holder", (), {"__annotations__": {"result": declared}})
+    try:
+        scope = getattr(inspect.unwrap(function), "__globals__", {})
+        return typing.get_type_hints(holder, scope, include_extras=True)["result"]
+    except NameError:
+        return Any
+
+
+_BYTES_AS_BASE64 = pydantic.ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+
+@lru_cache(maxsize=1024)
+def _codec(declared: Any) -> Codec:
+    if declared is Any:
+        return PLAIN
+    try:
+        adapter = pydantic.TypeAdapter(list[declared], config=_BYTES_AS_BASE64)
+    except pydantic.PydanticUserError:
+        return Codec(plain, partial(msgspec.convert, type=declared))
+
+    def dump(value: Any) -> Any:
+        options: dict[str, Any] = {"by_alias": True, "round_trip": True, "warnings": False}
+        return adapter.dump_python(
+            [mend_all(value) if isinstance(value, str) else value], mode="json", **options
+        )[0]
+
+    return Codec(dump, lambda stored: adapter.validate_json(wire.dumps([stored]))[0])
+
+
+def plain(value: Any) -> Any:
+    """A copy of a value in JSON's own types. Raises `TypeError` for one that has no JSON form."""
+    return msgspec.json.decode(wire.dumps(msgspec.to_builtins(value, enc_hook=_from_pydantic)))
+
+
+PLAIN = Codec(plain, lambda stored: stored)
+
+
+def _from_pydantic(value: Any) -> Any:
+    try:
+        return pydantic.TypeAdapter(type(value)).dump_python(value, mode="json")
+    except (pydantic.PydanticUserError, ValueError):
+        raise TypeError(f"{type(value).__name__} has no JSON form") from None
+
+
+def fingerprint(*values: Any) -> str:
+    """A digest that is the same in every process. What has no JSON form, such as a client, adds its type."""
+    text = json.dumps([_comparable(value) for value in values], sort_keys=True)
+    return hashlib.blake2s(text.encode(), digest_size=8).hexdigest()
+
+
+def _comparable(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, bytes):
+        return hashlib.blake2s(value).hexdigest()
+    if isinstance(value, list | tuple):
+        return [_comparable(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(fingerprint(item) for item in value)
+    if isinstance(value, dict):
+        return {fingerprint(key): _comparable(item) for key, item in value.items()}
+    if isinstance(value, pydantic.BaseModel):
+        return _comparable(dict(value))
+    try:
+        return msgspec.to_builtins(value, str_keys=True, order="deterministic", enc_hook=_opaque)
+    except (TypeError, RecursionError):
+        return type(value).__qualname__
+
+
+def _opaque(value: Any) -> Any:
+    return str(value) if hasattr(value, "__fspath__") else type(value).__qualname__
+
+
+class StepFailed(RunError):
+    """On replay, stands in for a step's exception whose class can no longer be found."""
+
+
+def describe(error: BaseException) -> Failure:
+    """An exception as the trajectory shows it, without the secrets that its text may hold."""
+    return Failure(
+        type=_name(type(error)),
+        message=clip(scrub(str(error)), 8000),
+        args=[_scrubbed(arg) for arg in error.args],
+        attributes={name: _scrubbed(value) for name, value in vars(error).items()},
+        traceback=scrub("".join(traceback.format_exception(error)))[-8000:],
+    )
+
+
+def _scrubbed(value: Any) -> Any:
+    """An exception's simple values are kept. Its requests and responses, with their headers, are not."""
+    if isinstance(value, str):
+        return clip(scrub(value), 8000)
+    if isinstance(value, list | tuple):
+        return [_scrubbed(item) for item in value[:100]]
+    return value if isinstance(value, int | float) else None
+
+
+def rebuild(failure: Failure) -> Exception:
+    """An exception of the same class, so that the agent's `except` clauses go the way they first did."""
+    # The newest class of that name is the right one for a class defined inside the agent's function.
+    classes = [cls for cls in _subclasses(Exception) if _name(cls) == failure.type]
+    for cls in reversed(classes):
+        try:
+            error = cls.__new__(cls)
+            error.args = tuple(failure.args or ())
+            vars(error).update(failure.attributes or {})
+            return error
+        except TypeError:
+            continue
+    return StepFailed(f"A step failed with {failure.type}.", code="step_failed")
+
+
+def _subclasses(cls: type[Exception]) -> Iterator[type[Exception]]:
+    yield cls
+    for subclass in cls.__subclasses__():
+        yield from _subclasses(subclass)
+
+
+def _name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")

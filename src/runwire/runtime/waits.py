@@ -1,0 +1,87 @@
+"""Questions to people, as changes to a session: opening one, and giving it its one outcome."""
+
+from msgspec import Struct
+
+from runwire.protocol import events as e
+from runwire.protocol.clock import iso
+from runwire.protocol.users import OPERATOR, User
+from runwire.protocol.views import ApprovalInfo, ApprovalList
+from runwire.runtime.directory import page
+from runwire.runtime.records import Approving, Asking, Pending, RunRecord, Wait, decoder, segment
+from runwire.runtime.sessions import Edit
+from runwire.store.base import Store
+
+_APPROVALS = "approvals"
+_EVERYONE = "*"
+
+
+class _Listed(Struct):
+    info: ApprovalInfo
+    pending: Pending
+
+
+def open_wait(edit: Edit, run: RunRecord, wait: Wait) -> None:
+    run.waits[wait.id] = wait.pending
+    edit.put(f"wait/{wait.id}", wait)
+    edit.emit(run, wait.question.request)
+    if isinstance(question := wait.question, Approving):
+        info = ApprovalInfo(
+            approval_id=wait.id,
+            agent_id=edit.key.agent_id,
+            session_id=edit.key.session_id,
+            run_id=run.run_id,
+            requester=run.user.id,
+            tool=question.request.tool,
+            arguments=question.arguments,
+            editable=question.request.editable,
+            reason=question.request.reason,
+            created_at=iso(wait.created),
+            expires_at=question.request.expires_at,
+            can_decide=False,
+        )
+        _list(edit, wait, _Listed(info, wait.pending))
+
+
+def settle(edit: Edit, run: RunRecord, wait: Wait, outcome: e.ApprovalResolved | e.InputReceived) -> None:
+    question = wait.question
+    if isinstance(question, Approving) and isinstance(outcome, e.ApprovalResolved):
+        question.outcome = outcome
+        _list(edit, wait, None)
+        if question.request.arguments != question.arguments:
+            # The request hid the arguments from the requester, so their edit is hidden too.
+            outcome = e.ApprovalResolved(wait.id, outcome.decision, outcome.by, outcome.reason)
+    elif isinstance(question, Asking) and isinstance(outcome, e.InputReceived):
+        question.outcome = outcome
+    del run.waits[wait.id]
+    edit.put(f"wait/{wait.id}", wait)
+    edit.emit(run, outcome)
+    if run.status == "paused":
+        run.wake = wait.pending.kind
+
+
+async def lapse(edit: Edit, run: RunRecord, verdict: e.Verdict, *, due_by: int | None = None) -> None:
+    """Close a run's waits with no answer: all of them, or those that expire by some time."""
+    for wait_id, pending in list(run.waits.items()):
+        if (due_by is None or pending.expires <= due_by) and (
+            wait := await edit.get(f"wait/{wait_id}", Wait)
+        ):
+            approval = pending.kind == "approval"
+            outcome = (
+                e.ApprovalResolved(wait_id, verdict) if approval else e.InputReceived(wait_id, "", [], True)
+            )
+            settle(edit, run, wait, outcome)
+
+
+def _list(edit: Edit, wait: Wait, listed: _Listed | None) -> None:
+    for audience in {_EVERYONE, *(segment(user) for user in wait.pending.asked if user != OPERATOR)}:
+        edit.put(f"{segment(edit.key.tenant)}/{audience}/{wait.created:014}/{wait.id}", listed, _APPROVALS)
+
+
+async def list_approvals(store: Store, user: User, cursor: str | None, limit: int) -> ApprovalList:
+    """An operator sees all that waits in the tenant. Anyone else sees what they are asked to decide."""
+    prefix = f"{segment(user.tenant)}/{_EVERYONE if user.operator else segment(user.id)}/"
+    values, more = await page(store, _APPROVALS, prefix, cursor, limit)
+    rows: list[_Listed] = [decoder(_Listed).decode(value) for value in values]
+    for row in rows:
+        row.info.can_decide = row.pending.asks(user)
+    return ApprovalList([row.info for row in rows], more)

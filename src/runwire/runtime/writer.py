@@ -1,0 +1,133 @@
+"""Group commit: everything that waits goes into one synced transaction, and only then to readers."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from runwire.protocol.errors import Problem
+from runwire.runtime.feed import Feed
+from runwire.store.base import Change, Refusal, Store, StoreError
+
+log = logging.getLogger("runwire")
+
+Result = int | Refusal
+
+
+class Write:
+    """A change on its way to the store. Its owner may add to it for as long as it is `open`."""
+
+    __slots__ = ("_waiters", "change", "open", "patient", "result", "then")
+
+    def __init__(self, change: Change, then: Callable[[Result], None] | None, patient: bool) -> None:
+        self.change = change
+        self.then = then
+        self.patient = patient
+        self.open = True
+        self.result: Result | None = None
+        self._waiters: list[asyncio.Future[Result]] = []
+
+    async def done(self) -> Result:
+        if self.result is not None:
+            return self.result
+        self._waiters.append(asyncio.get_running_loop().create_future())
+        return await self._waiters[-1]
+
+    def _settle(self, result: Result) -> None:
+        self.result = result
+        if self.then:
+            self.then(result)
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(result)
+
+    def _fail(self, problem: Problem) -> None:
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_exception(problem)
+
+
+class Writer:
+    def __init__(self, store: Store, feed: Feed) -> None:
+        self._store = store
+        self._feed = feed
+        self._queue: list[Write] = []
+        self._wake = asyncio.Event()
+        self._idle = asyncio.Event()
+        self._idle.set()
+        self._batches = 0
+        # Why commits are failing, while they are.
+        self.failure: StoreError | None = None
+
+    def submit(
+        self, change: Change, then: Callable[[Result], None] | None = None, *, patient: bool = True
+    ) -> Write:
+        """Queue a change. `then` is called with its result even if nobody is waiting any more.
+
+        A patient change, such as a run's output, is retried for as long as the store fails. Any other has
+        a caller who is better served by a quick 503.
+        """
+        if self.failure and not patient:
+            raise unavailable(self.failure)
+        self._queue.append(write := Write(change, then, patient))
+        self._idle.clear()
+        self._wake.set()
+        return write
+
+    async def idle(self) -> None:
+        await self._idle.wait()
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            batch, self._queue = self._queue, []
+            for write in batch:
+                write.open = False
+            for write, result in await self._commit(batch):
+                self._publish(write, result)
+            if not self._queue:
+                self._idle.set()
+
+    async def _commit(self, batch: list[Write]) -> list[tuple[Write, Result]]:
+        self._batches += 1
+        delay, unsure = 0.02, False
+        while batch:
+            try:
+                results = await self._store.commit(self._batches, [write.change for write in batch])
+            except StoreError as error:
+                if not self.failure:
+                    log.error("Cannot write to the store, and will keep trying: %s", error)
+                self.failure = error
+                for write in (*batch, *self._queue):
+                    if not write.patient:
+                        write._fail(unavailable(error))
+                self._queue = [write for write in self._queue if write.patient]
+                # A batch that may have committed must come again unchanged, for the store to know it.
+                unsure = unsure or error.unsure
+                if not unsure:
+                    batch = [write for write in batch if write.patient]
+                await asyncio.sleep(delay if batch else 0)
+                delay = min(delay * 2, 1)
+            else:
+                if self.failure:
+                    log.warning("The store takes writes again.")
+                self.failure = None
+                return list(zip(batch, results, strict=True))
+        # Nothing is left to retry, so the next write is what finds out whether the store is back.
+        self.failure = None
+        return []
+
+    def _publish(self, write: Write, result: Result) -> None:
+        change = write.change
+        if isinstance(result, int) and change.events:
+            for sequence, entry in enumerate(change.events, result - len(change.events) + 1):
+                entry.sequence = sequence
+            self._feed.publish(change.log, result, change.events)
+        try:
+            write._settle(result)
+        except Exception:
+            log.exception("A commit's follow-up failed.")
+
+
+def unavailable(error: StoreError) -> Problem:
+    return Problem("unavailable", f"The store is not available. {error}. Try again shortly.")
