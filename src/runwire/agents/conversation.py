@@ -1,0 +1,93 @@
+"""One thread of messages with a model. Each call is a repeatable step that logs only what is new."""
+
+from collections.abc import Awaitable, Sequence
+
+import msgspec
+
+from runwire.agents import history
+from runwire.models.base import Image, Model, ModelRequest, ToolSpec
+from runwire.protocol import wire
+from runwire.protocol.messages import Message, Reply
+from runwire.runtime.run import Run
+from runwire.runtime.steps import StepSpec
+from runwire.runtime.transcript import ModelInput, is_image
+from runwire.runtime.values import struct_codec
+
+_REPLY = struct_codec(Reply)
+
+
+class RunSink:
+    """Sends a model's deltas to the user."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._branch = run.branch()
+        self._ticker = run.attempt.runtime.ticker
+
+    def text(self, text: str) -> None:
+        self._run.write(self._branch, text, False)
+
+    def thinking(self, text: str) -> None:
+        self._run.write(self._branch, text, True)
+
+    def retract(self) -> None:
+        self._run.attempt.steps.check()
+        self._run.attempt.output.retract(self._branch)
+
+    def next_flush(self) -> Awaitable[None] | None:
+        return self._ticker.before_next_tick() if self._ticker.window_s else None
+
+
+class Conversation:
+    def __init__(
+        self, run: Run, model: Model, *, history_tokens: int, context_tokens: int, main: bool
+    ) -> None:
+        self._run = run
+        self._model = model
+        self._history_tokens = history_tokens
+        self._context_tokens = context_tokens
+        self._main = main
+        self._thread = run.attempt.steps.next_place()
+        self._history_from: int | None = None
+        self._instructions = ""
+        self._tools: list[ToolSpec] = []
+        self.history: list[Message] = []
+        self.messages: list[Message] = []
+
+    async def recall(self) -> None:
+        """Begin with the session's earlier turns."""
+        self._history_from, self.history = await history.load(self._run, self._history_tokens)
+
+    async def reply(self, new: list[Message], instructions: str, tools: Sequence[ToolSpec]) -> Reply:
+        attempt, tools = self._run.attempt, list(tools)
+        everything = [*self.history, *self.messages, *new]
+        overhead = history.tokens(instructions) + (len(wire.dumps(tools)) // 3 if tools else 0)
+        omitted, images_from = history.fit(
+            everything, len(self.history), self._history_tokens, self._context_tokens - overhead
+        )
+        given = ModelInput(
+            self._model.name, self._thread, new, self._main, self._history_from, omitted, images_from
+        )
+        given.instructions = None if instructions == self._instructions else instructions
+        given.tools = None if tools == self._tools else tools
+
+        async def call() -> Reply:
+            messages = given.select(everything)
+            request = ModelRequest(instructions, messages, tools, await self._images(messages))
+            return await self._model.stream(request, RunSink(self._run))
+
+        place = attempt.steps.next_place()
+        spec = StepSpec(name="model", kind="model", codec=_REPLY, repeatable=True, input=given)
+        reply = await attempt.steps.take(spec, call)
+        # On a replay, go on from what the model was really given, which a new deploy may word otherwise.
+        logged = msgspec.convert(attempt.journal.steps[place].start.input, ModelInput)
+        self.messages += [*logged.messages, reply.message]
+        if logged.instructions is not None:
+            self._instructions = logged.instructions
+        if logged.tools is not None:
+            self._tools = msgspec.convert(logged.tools, list[ToolSpec])
+        return reply
+
+    async def _images(self, messages: list[Message]) -> dict[str, Image]:
+        files = [file for message in messages for file in message.attachments if is_image(file)]
+        return {file.file_id: Image(file.media_type, await self._run.read(file)) for file in files}
