@@ -1,1 +1,29 @@
-"""The `runwire` command."""
+"""The `runwire` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+
+import typer
+
+from runwire.cli import serve
+from runwire.protocol.errors import SetupError
+
+app = typer.Typer(
+    help="Serve AI agents, with every event kept in a durable log.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Typer's tracebacks can print local variables, and those may be secrets.
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except SetupError as error:
+        sys.exit(f"runwire: {error}")

@@ -1,0 +1,123 @@
+"""`Runwire`: the ASGI app that wires agents, store, runtime and routes together."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import Context
+from types import FrameType
+from typing import Any
+
+from starlette.routing import Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from runwire.agents.functions import AgentFunction, FunctionAgent
+from runwire.http.api import build_api
+from runwire.http.auth import Access, AuthFunction
+from runwire.protocol.errors import SetupError
+from runwire.runtime.agent import BaseAgent
+from runwire.runtime.core import Runtime
+from runwire.settings import Settings
+from runwire.store import store_for
+
+
+class Runwire:
+    """Serve it, or mount it in another app.
+
+    Args:
+        agents: `Agent`s and async functions. The first is the default.
+        auth: Says who a request is from, in place of the generated API key.
+        settings: Any of `Settings`, such as `store=` or `flush_ms=`. They override the environment.
+    """
+
+    def __init__(
+        self,
+        agents: Sequence[BaseAgent | AgentFunction],
+        *,
+        auth: AuthFunction | None = None,
+        **settings: Any,
+    ) -> None:
+        self.agents: dict[str, BaseAgent] = {}
+        for given in agents:
+            agent = given if isinstance(given, BaseAgent) else FunctionAgent(given)
+            if self.agents.setdefault(agent.id, agent) is not agent:
+                raise SetupError(f"Two agents have the id {agent.id!r}.")
+        if not self.agents:
+            raise SetupError("Runwire needs at least one agent.")
+        self.auth = auth
+        self._given: dict[str, Any] = {}
+        self.configure(**settings)
+        # Set while the app is running.
+        self.runtime: Runtime | None = None
+        self.access: Access | None = None
+        self._api: ASGIApp | None = None
+        self._self_started: tuple[asyncio.Task[None], asyncio.Future[ASGIApp]] | None = None
+
+    def configure(self, **settings: Any) -> None:
+        """Change settings, for the next start."""
+        self.settings = Settings.load(**self._given | settings)
+        self._given |= settings
+
+    @asynccontextmanager
+    async def lifespan(self, _host: object = None) -> AsyncIterator[None]:
+        """Run until the block ends. An app that mounts this one passes it as its own `lifespan`."""
+        runtime = Runtime(self.settings, store_for(self.settings), self.agents)
+        access = Access(self.settings, self.auth)
+        try:
+            async with runtime.running():
+                self.runtime, self.access, self._api = runtime, access, build_api(runtime, access)
+                with _on_stop_signal(runtime.drain):
+                    yield
+        finally:
+            self.runtime = self.access = self._api = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await Router(lifespan=self.lifespan).lifespan(scope, receive, send)
+        else:
+            await (self._api or await self._start_by_itself())(scope, receive, send)
+
+    async def _start_by_itself(self) -> ASGIApp:
+        """A mounted app is told of no start-up, so without its host's help it starts at the first request."""
+
+        async def live(ready: asyncio.Future[ASGIApp]) -> None:
+            try:
+                async with self.lifespan():
+                    assert self._api
+                    ready.set_result(self._api)
+                    await asyncio.Event().wait()
+            except Exception as error:
+                ready.set_exception(error)
+
+        if self._self_started is None or self._self_started[0].done():
+            ready: asyncio.Future[ASGIApp] = asyncio.get_running_loop().create_future()
+            self._self_started = asyncio.create_task(live(ready), context=Context()), ready
+        return await asyncio.shield(self._self_started[1])
+
+
+@contextmanager
+def _on_stop_signal(drain: Callable[[], object]) -> Iterator[None]:
+    """Start draining when the web server is told to stop.
+
+    It waits for open responses before it ends the lifespan, and our streams stay open until we have
+    drained, so the end of the lifespan would be too late to learn of it.
+    """
+    loop = asyncio.get_running_loop()
+    servers: dict[Any, Any] = {}
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(drain)
+        servers[number](number, frame)
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)) and handler is not signal.default_int_handler:
+                servers[number] = handler
+                signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number, handler in servers.items():
+            if signal.getsignal(number) is handle:
+                signal.signal(number, handler)

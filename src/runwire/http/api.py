@@ -1,0 +1,39 @@
+"""The routes, put together as one FastAPI app."""
+
+from functools import cache, partial
+
+from fastapi import FastAPI, Response
+from starlette.middleware.cors import CORSMiddleware
+
+from runwire.http import openapi, problems
+from runwire.http.auth import Access
+from runwire.http.routes import chat, files, health, listings, trajectory
+from runwire.runtime.core import Runtime
+
+ROUTERS = [chat.router, files.router, trajectory.router, listings.router, health.router]
+
+
+def build_api(runtime: Runtime, access: Access) -> FastAPI:
+    # FastAPI's own documentation pages are off, because they load their scripts from other hosts.
+    api = FastAPI(
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        default_response_class=Response,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    api.state.runtime, api.state.access = runtime, access
+    api.openapi = cache(partial(openapi.document, api))  # type: ignore[method-assign]
+    problems.install(api)
+    for router in ROUTERS:
+        api.include_router(router)
+    if origins := runtime.settings.cors_origins:
+        api.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_credentials="*" not in origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["*"],
+            expose_headers=["Runwire-Run-Id", "Retry-After", "Content-Disposition"],
+        )
+    return api

@@ -1,0 +1,61 @@
+"""Every error leaves as an RFC 9457 problem document."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from runwire.http.routing import BodyProblem
+from runwire.protocol import wire
+from runwire.protocol.errors import Problem
+from runwire.protocol.text import clip
+from runwire.protocol.views import ProblemDocument
+from runwire.runtime.writer import unavailable
+from runwire.store.base import StoreError
+
+_CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 405: "method_not_allowed"}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
+
+
+def as_problem(error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case BodyProblem():
+            return error.problem
+        case StoreError():
+            return unavailable(error)
+        case RequestValidationError():
+            return Problem("invalid_request", _describe(error))
+        case HTTPException():
+            return Problem(
+                _CODES.get(error.status_code, "malformed_request"), error.detail, error.status_code
+            )
+    return Problem("internal_error", "Something went wrong in the server. Its log has the cause.")
+
+
+def _describe(error: RequestValidationError) -> str:
+    if isinstance(error.body, bytes):
+        return "Send the body as JSON, with 'Content-Type: application/json'."
+    faults = []
+    for fault in error.errors()[:5]:
+        place = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
+        faults.append(f"{clip(place, 100)}: {fault['msg'].removeprefix('Value error, ')}")
+    return "; ".join(faults)
+
+
+def render(error: Exception) -> Response:
+    problem = as_problem(error)
+    title = HTTPStatus(problem.status).phrase
+    document = ProblemDocument("about:blank", title, problem.status, problem.code, problem.detail)
+    headers = _HEADERS.get(problem.status, {}) | dict(getattr(error, "headers", None) or {})
+    return Response(wire.dumps(document), problem.status, headers, "application/problem+json")
+
+
+def install(api: FastAPI) -> None:
+    async def handle(_: Request, error: Exception) -> Response:
+        return render(error)
+
+    for kind in (Problem, StoreError, RequestValidationError, HTTPException, Exception):
+        api.add_exception_handler(kind, handle)

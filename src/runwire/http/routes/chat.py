@@ -1,0 +1,125 @@
+"""Sending a message, following its answer, and acting on its run."""
+
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
+
+from runwire.http import attachments
+from runwire.http.bodies import ApproveBody, CancelBody, ChatBody, InputBody
+from runwire.http.openapi import EVENT_STREAM, returns
+from runwire.http.routing import LARGEST, AfterSequence, AgentId, Call, SessionId, guarded, respond
+from runwire.http.sse import EventStream, watching
+from runwire.protocol import events, views
+from runwire.protocol.errors import Problem
+from runwire.runtime.intake import Submission
+
+PREFIX = "/v1/chatbot/{agentId}/sessions/{sessionId}"
+router = guarded(PREFIX, "chat")
+
+RunId = Annotated[str | None, Query(alias="runId", max_length=256)]
+
+
+@router.post("/chat", responses=returns(views.RunView, also=EVENT_STREAM) | returns(views.Accepted, 202))
+async def chat(
+    call: Call,
+    agent_id: AgentId,
+    session_id: SessionId,
+    body: ChatBody,
+    sse: Literal["sync", "async"] = "sync",
+    stream: bool = True,
+) -> Response:
+    """Send a message.
+
+    By default its run's events are streamed until it ends or pauses. `sse=async` answers 202 once the
+    message is stored. `stream=false` waits, and gives the run as the snapshot shows it.
+    """
+    runtime, key = call.runtime, call.key(agent_id, session_id)
+    runtime.intake.check(body.message, bool(body.attachments))
+    message = Submission(
+        text=body.message,
+        message_id=body.message_id,
+        attachments=await attachments.resolve(call, key, body.attachments),
+        metadata=body.metadata,
+        when_busy=body.when_busy,
+        on_disconnect=body.on_disconnect,
+        attached=sse == "sync",
+    )
+    accepted = await runtime.intake.send(key, call.user, message)
+    if sse == "async":
+        return respond(accepted, 202)
+    answer = await runtime.reading.answer(key, call.user, accepted)
+    if stream:
+        return EventStream(runtime, answer, headers={"runwire-run-id": accepted.run_id})
+    async with watching(runtime, answer, call.receive):
+        while not answer.over:
+            await answer.next()
+    if answer.cut_short or not answer.over:
+        raise Problem("unavailable", f"The server is stopping. The message is stored, as {accepted.run_id}.")
+    return respond(await runtime.reading.run_view(key, call.user, accepted.run_version))
+
+
+@router.get("/sse/connect", responses=returns(also=EVENT_STREAM) | {204: {"description": "Nothing is left"}})
+async def connect(
+    call: Call,
+    agent_id: AgentId,
+    session_id: SessionId,
+    after_sequence: AfterSequence = None,
+    run_id: RunId = None,
+    follow: bool = False,
+) -> Response:
+    """Replay what comes after the cursor, then follow until no run is unfinished.
+
+    The cursor is the `Last-Event-ID` header, or else `afterSequence`. `runId` keeps to one run, and
+    `follow=true` stays open for later ones.
+    """
+    key, cursor = call.key(agent_id, session_id), call.cursor(after_sequence)
+    stream = await call.runtime.reading.connect(key, call.user, cursor, run_id, follow)
+    return EventStream(call.runtime, stream, may_be_empty=True)
+
+
+@router.get("/run-status", responses=returns(views.RunStatus))
+async def run_status(call: Call, agent_id: AgentId, session_id: SessionId, run_id: RunId = None) -> Response:
+    """The status of the latest run, or of `runId`."""
+    return respond(await call.runtime.reading.status(call.key(agent_id, session_id), call.user, run_id))
+
+
+@router.get("/snapshot", responses=returns(views.Snapshot))
+async def snapshot(
+    call: Call,
+    agent_id: AgentId,
+    session_id: SessionId,
+    before_version: Annotated[int | None, Query(alias="beforeVersion", ge=1, le=LARGEST)] = None,
+    limit: Annotated[int, Query(ge=1, le=200)] = 20,
+) -> Response:
+    """The latest runs, oldest first. Connect from its `sequence` to carry on."""
+    key = call.key(agent_id, session_id)
+    return respond(await call.runtime.reading.snapshot(key, call.user, before_version, limit))
+
+
+@router.post("/cancel", responses=returns(views.Cancelled))
+async def cancel(
+    call: Call, agent_id: AgentId, session_id: SessionId, body: CancelBody | None = None
+) -> Response:
+    """Stop the run that is named, or with no name, every unfinished one."""
+    key, body = call.key(agent_id, session_id), body or CancelBody()
+    return respond(
+        views.Cancelled(await call.runtime.intake.cancel(key, call.user, body.run_id, body.message_id))
+    )
+
+
+@router.post("/action/approve", responses=returns(events.ApprovalResolved))
+async def approve(call: Call, agent_id: AgentId, session_id: SessionId, body: ApproveBody) -> Response:
+    """Decide an approval. The same decision again is harmless, and any other is a 409."""
+    key, decide = call.key(agent_id, session_id), call.runtime.answers.decide
+    return respond(await decide(key, call.user, body.approval_id, body.decision, body.reason, body.arguments))
+
+
+@router.post("/action/input", responses=returns(events.InputReceived))
+async def give_input(call: Call, agent_id: AgentId, session_id: SessionId, body: InputBody) -> Response:
+    """Answer a request for input. The same answer again is harmless, and any other is a 409."""
+    key = call.key(agent_id, session_id)
+    await call.runtime.sessions.read(key, call.user)
+    files = await attachments.resolve(call, key, body.attachments)
+    return respond(
+        await call.runtime.answers.give_input(key, call.user, body.request_id, body.message, files)
+    )

@@ -1,0 +1,132 @@
+"""What every guarded route shares: who is calling, a bounded body, and answers as JSON."""
+
+import json
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, NoReturn
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from starlette.types import Message
+
+from runwire.protocol import wire
+from runwire.protocol.errors import Problem
+from runwire.protocol.text import mend_all
+from runwire.protocol.users import User
+from runwire.runtime.agent import ID_PATTERN
+from runwire.runtime.core import Runtime
+from runwire.runtime.records import SessionKey
+
+MOST_DEPTH = 64
+LARGEST = 2**53
+
+AgentId = Annotated[str, Path(alias="agentId")]
+SessionId = Annotated[str, Path(alias="sessionId", pattern=f"^{ID_PATTERN}$")]
+AfterSequence = Annotated[int | None, Query(alias="afterSequence", ge=-1, le=LARGEST)]
+Cursor = Annotated[str | None, Query(max_length=400, description="The `nextCursor` of the last page.")]
+
+
+class BodyProblem(HTTPException):
+    """A `Problem` found while FastAPI reads the body, where it lets only its own exceptions through."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        self.problem = Problem(code, detail)
+        super().__init__(self.problem.status, detail)
+
+
+class Call(Request):
+    """A request from a known caller."""
+
+    runtime: Runtime
+
+    @property
+    def user(self) -> User:
+        user: User = self.scope["runwire.user"]
+        return user
+
+    def key(self, agent_id: str, session_id: str) -> SessionKey:
+        return self.runtime.key(self.user, agent_id, session_id)
+
+    def cursor(self, after_sequence: int | None) -> int | None:
+        """The header wins, since `EventSource` reconnects to the URL that it began with."""
+        if not (header := self.headers.get("last-event-id", "").strip()):
+            return after_sequence
+        if header != "-1" and not (header.isascii() and header.isdecimal() and len(header) < 17):
+            raise Problem("invalid_request", "Last-Event-ID must be the sequence of an event, 0 or -1.")
+        return int(header)
+
+    async def json(self) -> Any:
+        body = await self.body()
+        try:
+            value = json.loads(body, parse_constant=_not_json)
+            if body.count(b"[") + body.count(b"{") > MOST_DEPTH:
+                _check_depth(value)
+        except RecursionError:
+            raise BodyProblem("too_large", f"The JSON is nested more than {MOST_DEPTH} deep.") from None
+        except ValueError as error:
+            raise BodyProblem("malformed_request", f"The body is not valid JSON: {error}.") from None
+        return mend_all(value)
+
+
+def _not_json(name: str) -> NoReturn:
+    raise ValueError(f"JSON has no {name}")
+
+
+def _check_depth(value: Any) -> None:
+    level: list[Any] = [[value]]
+    for _ in range(MOST_DEPTH + 1):
+        inside = (outer.values() if isinstance(outer, dict) else outer for outer in level)
+        level = [item for items in inside for item in items if isinstance(item, dict | list)]
+    if level:
+        raise RecursionError
+
+
+class OpenRoute(APIRoute):
+    """Hands its endpoint a `Call` with a bounded body, and no user. Only for what a stranger may reach."""
+
+    async def admit(self, call: Call) -> None:
+        pass
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def bounded(request: Request) -> Response:
+            runtime: Runtime = request.app.state.runtime
+            limit, size = runtime.settings.max_body_bytes, 0
+
+            def check(length: int) -> None:
+                if length > limit:
+                    raise BodyProblem(
+                        "too_large", f"The body is over {limit} bytes (RUNWIRE_MAX_BODY_BYTES)."
+                    )
+
+            async def receive() -> Message:
+                nonlocal size
+                message = await request.receive()
+                size += len(message.get("body", b""))
+                check(size)
+                return message
+
+            call = Call(request.scope, receive)
+            call.runtime = runtime
+            await self.admit(call)
+            check(int(call.headers.get("content-length", 0)))
+            return await handle(call)
+
+        return bounded
+
+
+class GuardedRoute(OpenRoute):
+    """Identifies the caller before a byte of the body is read."""
+
+    async def admit(self, call: Call) -> None:
+        call.scope["runwire.user"] = await call.app.state.access.authenticate(call)
+
+
+def guarded(prefix: str, tag: str) -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=GuardedRoute)
+
+
+def respond(value: Any, status: int = 200) -> Response:
+    body = value if isinstance(value, bytes) else wire.dumps(value)
+    return Response(body, status, {"cache-control": "no-store"}, "application/json")

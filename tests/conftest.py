@@ -1,0 +1,71 @@
+import os
+from contextlib import AsyncExitStack
+
+import aiohttp
+import pytest
+from hypothesis import settings
+
+from runwire import Runwire
+from runwire.testing.server import LoopbackServer
+from tests.support.api import JWT_SECRET, KEY, Api
+from tests.support.fake_model import FakeModel
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _clean_environment(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("RUNWIRE_", "OPENAI_"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def store_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'store.db'}"
+
+
+@pytest.fixture
+async def http():
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        yield session
+
+
+@pytest.fixture
+async def fake():
+    async with FakeModel() as model:
+        yield model
+    assert not model.refusals
+
+
+class Served(Api):
+    """An `Api` for a server in this process."""
+
+    def __init__(self, http, server):
+        super().__init__(http, server.url)
+        self.server = server
+
+    @property
+    def runtime(self):
+        return self.server.app.runtime
+
+    async def restart(self, crash=False):
+        await self.server.stop(crash=crash)
+        await self.server.start()
+        # Connections from before are dead, and a POST on one would not be retried.
+        for idle in self.http.connector._conns.values():
+            for protocol, _ in idle:
+                protocol.close()
+
+
+@pytest.fixture
+async def serve(tmp_path, store_url, http):
+    """`api = await serve(agent, ..., flush_ms=0)` starts a real server on loopback."""
+    async with AsyncExitStack() as stack:
+
+        async def start(*agents, **options):
+            defaults = {"api_key": KEY, "jwt_secret": JWT_SECRET, "flush_ms": 10, "drain_s": 0}
+            app = Runwire(agents, **defaults | {"store": store_url, "data_dir": tmp_path} | options)
+            return Served(http, await stack.enter_async_context(LoopbackServer(app)))
+
+        yield start
