@@ -1,0 +1,108 @@
+"""A server, and who is calling it."""
+
+import copy
+import os
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Self
+
+import aiohttp
+from yarl import URL
+
+from runwire.client.session import Session, new_id
+from runwire.client.transport import Key, Link, Query, Transport, segment
+from runwire.protocol import views as v
+from runwire.protocol.errors import Problem, SetupError
+
+
+class Client:
+    """Use it in an `async with` block, or call `close`.
+
+    Args:
+        url: The server, with its prefix if it is mounted in another app.
+        key: An API key or a user's token, or a function, sync or async, that gives one for each request.
+        patience: How many seconds to keep trying while the server is away. `None` is for ever.
+        silence: After how many seconds without a byte a connection is dead. Keep it above the heartbeat.
+        on_connection: Called with a `Problem` when the server is lost, and with `None` when it is back.
+        http: Your own aiohttp session, for a proxy or a private certificate authority. You close it.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        key: Key | None = None,
+        *,
+        patience: float | None = 120,
+        silence: float = 45,
+        on_connection: Callable[[Problem | None], object] | None = None,
+        http: aiohttp.ClientSession | None = None,
+    ) -> None:
+        self._transport = Transport(Link(url, patience, silence, on_connection, http), key, {})
+        self.url = self._transport.link.url
+
+    @classmethod
+    def from_env(cls, url: str | None = None, **options: Any) -> Self:
+        """The operator's client for `RUNWIRE_URL`, or else for the server that was started in this folder.
+
+        The key is `RUNWIRE_API_KEY`, or else the one that the server made, which only goes to loopback.
+        """
+        from runwire.settings import Settings, is_loopback  # Pydantic is slow to import.
+
+        settings = Settings.load()
+        key = settings.api_key.get_secret_value() if settings.api_key else None
+        url = url or os.environ.get("RUNWIRE_URL") or f"http://127.0.0.1:{settings.port}"
+        client = cls(url, key, **options)
+        if not key and is_loopback(URL(client.url).host or ""):
+            try:
+                client._transport.key = settings.key_file.read_text(encoding="utf-8-sig")
+            except FileNotFoundError:
+                pass
+            except (OSError, UnicodeError) as error:
+                raise SetupError(f"Cannot read {settings.key_file}: {error}. Set RUNWIRE_API_KEY.") from None
+        return client
+
+    def as_user(self, user: str) -> Self:
+        """A client that acts as an end user. It takes an operator's key, and shares these connections."""
+        other = copy.copy(self)
+        other._transport = Transport(self._transport.link, self._transport.key, {"Runwire-User": user})
+        return other
+
+    def session(self, agent: str, id: str | None = None) -> Session:
+        """The session with this id, or a new one."""
+        return Session(self._transport, agent, new_id() if id is None else id)
+
+    async def agents(self) -> list[v.AgentInfo]:
+        """The first is the server's default."""
+        return (await self._transport.call("GET", "/v1/agents", v.AgentList)).agents
+
+    async def sessions(self, agent: str, *, everyone: bool = False) -> AsyncIterator[v.SessionInfo]:
+        """The caller's sessions, or for an operator, `everyone`'s. The most recently used comes first."""
+        path = f"/v1/agents/{segment(agent)}/sessions"
+        query: Query = {"all": "true" if everyone else None}
+        while True:
+            page = await self._transport.call("GET", path, v.SessionList, query=query)
+            for session in page.sessions:
+                yield session
+            if not page.next_cursor:
+                return
+            query = {**query, "cursor": page.next_cursor}
+
+    async def approvals(self) -> AsyncIterator[v.ApprovalInfo]:
+        """The approvals that wait for the caller, oldest first. An operator sees all of them."""
+        cursor = None
+        while True:
+            page = await self._transport.call(
+                "GET", "/v1/approvals", v.ApprovalList, query={"cursor": cursor}
+            )
+            for approval in page.approvals:
+                yield approval
+            if not (cursor := page.next_cursor):
+                return
+
+    async def close(self) -> None:
+        await self._transport.link.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

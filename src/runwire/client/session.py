@@ -1,0 +1,179 @@
+"""One conversation with one agent."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
+
+import aiohttp
+import msgspec
+
+from runwire.client.streams import Feed, Reply
+from runwire.client.transport import EVENT_STREAM, JSON_LINES, Query, Transport, segment
+from runwire.protocol import events as e
+from runwire.protocol import views as v
+from runwire.protocol.errors import Problem
+
+T = TypeVar("T")
+
+# A file that was uploaded, one to upload, or a `data:` or `https:` URL. A string is never read as a path.
+Attachable = e.Attachment | Path | str
+Approval = e.ApprovalRequired | v.ApprovalInfo | str
+
+
+class SendOptions(TypedDict, total=False):
+    message_id: str
+    attachments: Sequence[Attachable]
+    metadata: Mapping[str, Any]
+    when_busy: Literal["queue", "reject", "interrupt"]
+    on_disconnect: Literal["grace", "continue", "cancel"]
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+class Session:
+    """Get one from `Client.session`. The server creates it at the first message or upload."""
+
+    def __init__(self, transport: Transport, agent: str, id: str) -> None:
+        self.transport = transport
+        self.agent = agent
+        self.id = id
+        place = f"{segment(agent)}/sessions/{segment(id)}"
+        self.path = f"/v1/chatbot/{place}"
+        self._trajectory = f"/v1/agents/{place}/trajectory"
+
+    async def send(self, message: str = "", **options: Unpack[SendOptions]) -> Reply:
+        """Return once the message is stored. However often it has to be sent, it makes one run."""
+        if unknown := options.keys() - SendOptions.__optional_keys__:
+            raise TypeError(f"A message has no option {min(unknown)!r}.")
+        accepted = await self._post(
+            "chat",
+            v.Accepted,
+            {"sse": "async"},
+            message=message,
+            messageId=options.get("message_id") or new_id(),
+            attachments=await self._attach(options.get("attachments", ())),
+            metadata=options.get("metadata"),
+            whenBusy=options.get("when_busy"),
+            onDisconnect=options.get("on_disconnect"),
+        )
+        return Reply(self, accepted.run_id, accepted.run_version, accepted.after_sequence)
+
+    async def ask(self, message: str = "", **options: Unpack[SendOptions]) -> v.RunView:
+        """Send a message, and wait until its run ends or pauses."""
+        return await (await self.send(message, **options)).result()
+
+    async def reply(self, run_id: str | None = None) -> Reply:
+        """The latest run, or the one named, to read from its start."""
+        status = await self.status(run_id)
+        return Reply(self, status.run_id, status.run_version)
+
+    async def result(self, run_id: str | None = None) -> v.RunView:
+        """Wait until the latest run, or the one named, has ended or is waiting for an answer."""
+        return await (await self.reply(run_id)).result()
+
+    async def status(self, run_id: str | None = None) -> v.RunStatus:
+        return await self._get("run-status", v.RunStatus, runId=run_id)
+
+    async def snapshot(self, *, before_version: int | None = None, limit: int | None = None) -> v.Snapshot:
+        return await self._get("snapshot", v.Snapshot, beforeVersion=before_version, limit=limit)
+
+    async def follow(self, *, forever: bool = False) -> Feed:
+        """The snapshot and what comes after it, until no run is unfinished, or else `forever`."""
+        return Feed(self, await self.snapshot(), forever)
+
+    async def cancel(self, *, run_id: str | None = None, message_id: str | None = None) -> list[str]:
+        """Stop one run, or with neither id, every unfinished one. A `message_id` need not be sent yet."""
+        return (await self._post("cancel", v.Cancelled, runId=run_id, messageId=message_id)).run_ids
+
+    async def approve(
+        self, approval: Approval, *, arguments: Mapping[str, Any] | None = None, reason: str | None = None
+    ) -> e.ApprovalResolved:
+        """`arguments` replaces those that were asked for, if the approval is `editable`."""
+        return await self._decide(approval, decision="approve", arguments=arguments, reason=reason)
+
+    async def reject(self, approval: Approval, reason: str | None = None) -> e.ApprovalResolved:
+        return await self._decide(approval, decision="reject", reason=reason)
+
+    async def answer(
+        self, request: e.InputRequired | str, message: str = "", *, attachments: Sequence[Attachable] = ()
+    ) -> e.InputReceived:
+        """Give the input that a run is waiting for."""
+        request_id = request if isinstance(request, str) else request.request_id
+        files = await self._attach(attachments)
+        return await self._post(
+            "action/input", e.InputReceived, requestId=request_id, message=message, attachments=files
+        )
+
+    async def upload(
+        self, content: Path | bytes, name: str | None = None, media_type: str | None = None
+    ) -> e.Attachment:
+        """Store a file. Without `media_type`, its name decides."""
+        data = await asyncio.to_thread(content.read_bytes) if isinstance(content, Path) else content
+        filename = name or (content.name if isinstance(content, Path) else "file")
+
+        def form() -> aiohttp.FormData:
+            fields = aiohttp.FormData(quote_fields=False)
+            fields.add_field("file", data, filename=filename, content_type=media_type)
+            return fields
+
+        return await self.transport.call("POST", f"{self.path}/files", e.Attachment, form=form)
+
+    async def download(self, file: e.Attachment | e.Artifact | str) -> bytes:
+        file_id = file if isinstance(file, str) else file.file_id
+        return await self.transport.fetch("GET", f"{self.path}/files/{segment(file_id)}")
+
+    async def blob(self, ref: e.BlobRef | Mapping[str, Any] | str) -> Any:
+        """The whole value of a field that was shortened to a `blobRef`."""
+        name = ref if isinstance(ref, str) else ref.blob_ref if isinstance(ref, e.BlobRef) else ref["blobRef"]
+        return await self._get(f"blobs/{segment(name)}", object)
+
+    async def delete(self) -> None:
+        """Cancel the session's runs, and remove its events and files. If it is gone already, do nothing."""
+        try:
+            await self.transport.fetch("DELETE", self.path)
+        except Problem as problem:
+            if problem.code != "not_found":
+                raise
+
+    async def trajectory(
+        self, *, after: int = 0, follow: bool = False
+    ) -> AsyncGenerator[dict[str, Any], None]:
+        """Every event as its JSON, steps included and long fields whole. For operators only."""
+
+        def query() -> Query:
+            return {"afterSequence": after, "whole": None if follow else "true"}
+
+        route, accept = ("stream", EVENT_STREAM) if follow else ("events", JSON_LINES)
+        async with aclosing(self.transport.lines(f"{self._trajectory}/{route}", query, accept)) as batches:
+            async for lines in batches:
+                for line in lines:
+                    event = msgspec.json.decode(line)
+                    if event["sequence"] > after:
+                        after = event["sequence"]
+                        if follow and b'"blobRef"' in line:
+                            whole = (await self.event(after))["data"]
+                            event["data"] = {name: whole[name] for name in event["data"]}
+                        yield event
+
+    async def event(self, sequence: int) -> dict[str, Any]:
+        """One event of the trajectory. For a model call, `data.request` is all that it was given."""
+        return await self.transport.call("GET", f"{self._trajectory}/events/{sequence:d}", dict[str, Any])
+
+    async def _decide(self, approval: Approval, **body: Any) -> e.ApprovalResolved:
+        approval_id = approval if isinstance(approval, str) else approval.approval_id
+        return await self._post("action/approve", e.ApprovalResolved, approvalId=approval_id, **body)
+
+    async def _attach(self, attachments: Sequence[Attachable]) -> list[dict[str, str]]:
+        files = [await self.upload(item) if isinstance(item, Path) else item for item in attachments]
+        return [{"url": file} if isinstance(file, str) else {"fileId": file.file_id} for file in files]
+
+    async def _get(self, route: str, type_: type[T], **query: str | int | None) -> T:
+        return await self.transport.call("GET", f"{self.path}/{route}", type_, query=query)
+
+    async def _post(self, route: str, type_: type[T], query: Query | None = None, **body: Any) -> T:
+        return await self.transport.call("POST", f"{self.path}/{route}", type_, query=query, json=body)
