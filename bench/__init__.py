@@ -1,0 +1,1 @@
+"""Benchmarks. README.md beside this file lists the commands."""

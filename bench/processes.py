@@ -1,0 +1,96 @@
+"""Starting a server with its stores, and reading what they use. Linux only."""
+
+import asyncio
+import os
+import signal
+import socket
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from tests.support.process import environment
+
+ROOT = Path(__file__).resolve().parent.parent
+_START_S = 180
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Processes:
+    """Processes that share a scratch folder and an environment. They and their children count as one."""
+
+    def __init__(self, **env: str) -> None:
+        self._env = environment(PYTHONPATH=str(ROOT), NO_PROXY="127.0.0.1,localhost", **env)
+        self._started: list[asyncio.subprocess.Process] = []
+
+    async def __aenter__(self) -> Self:
+        self._scratch = tempfile.TemporaryDirectory(prefix="runwire-bench-")
+        self.folder = Path(self._scratch.name)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.kill()
+        self._scratch.cleanup()
+
+    async def serve(self, *command: object, env: dict[str, str] | None = None, **options) -> int:
+        """Run a command in which `{port}` stands for a free port, and give that port once it is open."""
+        port, log = free_port(), self.folder / "output.log"
+        with log.open("ab") as output:
+            process = await asyncio.create_subprocess_exec(
+                *(str(word).replace("{port}", str(port)) for word in command),
+                cwd=self.folder,
+                env=self._env | (env or {}),
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                **options,
+            )
+        self._started.append(process)
+        deadline = time.monotonic() + _START_S
+        while process.returncode is None and time.monotonic() < deadline:
+            with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+                return port
+            await asyncio.sleep(0.01)
+        raise RuntimeError(f"{command} did not start:\n{log.read_text()[-4000:]}")
+
+    async def kill(self) -> None:
+        for member in self._tree():
+            with suppress(ProcessLookupError):
+                os.kill(member.pid, signal.SIGKILL)
+        while self._started:
+            await self._started.pop().wait()
+
+    def _tree(self) -> list[psutil.Process]:
+        found = []
+        for process in self._started:
+            if process.returncode is None:
+                with suppress(psutil.NoSuchProcess):
+                    root = psutil.Process(process.pid)
+                    found += [root, *root.children(recursive=True)]
+        return found
+
+    def cpu(self) -> float:
+        """Seconds so far, user and system, with children that have ended."""
+        total = 0.0
+        for member in self._tree():
+            with suppress(psutil.NoSuchProcess, OSError):
+                times = member.cpu_times()
+                total += time.clock_gettime(_cpu_clock(member.pid)) + times.children_user
+                total += times.children_system
+        return total
+
+    def memory(self) -> int:
+        """Resident bytes."""
+        return sum(member.memory_info().rss for member in self._tree())
+
+
+def _cpu_clock(pid: int) -> int:
+    """What `clock_getcpuclockid` gives. It counts nanoseconds, where psutil counts ticks of 10 ms."""
+    return ~pid << 3 | 2
