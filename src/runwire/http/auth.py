@@ -14,9 +14,11 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
+from runwire.http.passes import Passes
 from runwire.protocol.errors import Problem, SetupError
 from runwire.protocol.text import keep_secret, mend
 from runwire.protocol.users import DEFAULT_TENANT, OPERATOR, RESERVED, User
+from runwire.runtime.core import Runtime
 from runwire.settings import Settings
 
 log = logging.getLogger("runwire")
@@ -25,6 +27,8 @@ log = logging.getLogger("runwire")
 AuthFunction = Callable[[Request], User | str | Awaitable[User | str | None] | None]
 
 _KEY_HOLDER = User(OPERATOR, operator=True)
+# The routes, by name, that take `?ticket=`: the chat side's reads.
+_TICKET_ROUTES = frozenset({"connect", "snapshot", "run_status", "download", "blob"})
 _PUBLIC_KEY_ALGORITHMS = [
     "RS256",
     "RS384",
@@ -52,6 +56,8 @@ class Access:
         self._jwt_secret = settings.jwt_secret.get_secret_value() if settings.jwt_secret else None
         for secret in filter(None, (self._key, self._jwt_secret)):
             keep_secret(secret)
+        # Cookies are shared between ports, so two servers on one host must not use the same name.
+        self.cookie_name = "runwire_" + hmac.digest((self._key or "").encode(), b"cookie", "sha256")[:3].hex()
         self._jwks: Any = None
         if settings.jwks_url:
             import jwt
@@ -71,15 +77,57 @@ class Access:
             )
         return User(name, user.tenant)
 
+    def passes(self, runtime: Runtime) -> Passes:
+        return Passes(runtime, self._key)
+
+    async def sign_in_code(self, runtime: Runtime) -> str | None:
+        """A code that signs one browser in as the key's holder, if there is a key to hold."""
+        if self._settings.no_auth or not self._key:
+            return None
+        return (await self.passes(runtime).issue("code", _KEY_HOLDER))[0]
+
+    async def cookie_for_code(self, runtime: Runtime, code: str) -> str:
+        passes = self.passes(runtime)
+        if not await passes.spend("code", code):
+            raise Problem("unauthorized", "The sign-in link has been used, or has expired.")
+        return (await passes.issue("cookie", _KEY_HOLDER))[0]
+
+    async def cookie_for_bearer(self, runtime: Runtime, request: Request) -> str:
+        """A browser never keeps the key. It does keep a token, which so expires or is revoked as usual."""
+        token = _bearer(request)
+        if await self._by_header(request, token) is _KEY_HOLDER:
+            return (await self.passes(runtime).issue("cookie", _KEY_HOLDER))[0]
+        return token
+
+    def refuse_other_sites(self, request: Request) -> None:
+        """A browser adds cookies to any site's requests, so a write must come from our own pages."""
+        if request.method in ("GET", "HEAD") or self._is_allowed_origin(request):
+            return
+        # Browsers send Sec-Fetch-Site only over HTTPS and to loopback.
+        site = request.headers.get("sec-fetch-site")
+        if site in ("cross-site", "same-site") or (site is None and _is_from_elsewhere(request)):
+            raise Problem("forbidden", "This origin is not in RUNWIRE_CORS_ORIGINS.")
+
     async def _identify(self, request: Request) -> User:
         if self._settings.no_auth:
             self._refuse_strangers(request)
             return _KEY_HOLDER
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        token = token.strip() if scheme.lower() == "bearer" else ""
+        if token := _bearer(request):
+            return await self._by_header(request, token)
+        if ticket := request.query_params.get("ticket"):
+            return await self._by_ticket(request, ticket)
+        if cookie := request.cookies.get(self.cookie_name):
+            self.refuse_other_sites(request)
+            if user := await self._by_cookie(request, cookie):
+                return user
+        if self._custom:
+            self.refuse_other_sites(request)
+        return await self._by_header(request, "")
+
+    async def _by_header(self, request: Request, token: str) -> User:
         if token and self._key and hmac.compare_digest(token.encode(), self._key.encode()):
             return _KEY_HOLDER
-        if self._custom and (user := await self._ask_custom(self._custom, request, by_cookie=not token)):
+        if self._custom and (user := await self._ask_custom(self._custom, request)):
             return user
         if token.count(".") == 2 and (self._jwt_secret or self._jwks):
             return await self._verify(token)
@@ -88,11 +136,27 @@ class Access:
         )
         raise Problem("unauthorized", why)
 
-    async def _ask_custom(self, custom: AuthFunction, request: Request, *, by_cookie: bool) -> User | None:
-        # A browser adds cookies to any site's requests, so such a write must come from our own pages.
-        foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if by_cookie and foreign and request.method != "GET" and not self._is_allowed_origin(request):
-            raise Problem("forbidden", "This origin is not in RUNWIRE_CORS_ORIGINS.")
+    async def _by_cookie(self, request: Request, cookie: str) -> User | None:
+        if found := await self.passes(request.app.state.runtime).find("cookie", cookie):
+            return found.user
+        # A token, which `auth` expects to find in the header.
+        headers = [(b"authorization", f"Bearer {cookie}".encode()), *request.scope["headers"]]
+        try:
+            return await self._by_header(Request({**request.scope, "headers": headers}), cookie)
+        except Problem as problem:
+            if problem.code != "unauthorized":
+                raise
+            return None
+
+    async def _by_ticket(self, request: Request, ticket: str) -> User:
+        if not (found := await self.passes(request.app.state.runtime).find("ticket", ticket)):
+            raise Problem("unauthorized", "The ticket is not valid, or has expired.")
+        session = request.path_params.get("agentId"), request.path_params.get("sessionId")
+        if session != found.session or request.scope["route"].name not in _TICKET_ROUTES:
+            raise Problem("forbidden", "A ticket only reads the chat of the session that it was made for.")
+        return found.user
+
+    async def _ask_custom(self, custom: AuthFunction, request: Request) -> User | None:
         found = custom(request)
         user = await found if inspect.isawaitable(found) else found
         if not user:
@@ -137,14 +201,24 @@ class Access:
 
     def _refuse_strangers(self, request: Request) -> None:
         """With no key, all that keeps out a web page that the user happens to visit is these headers."""
-        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        host = request.headers.get("host", "")
         if not (request.client and is_loopback(request.client.host) and is_loopback(_hostname(host))):
             raise Problem("forbidden", "Without authentication, only loopback is served.")
-        if origin and origin.partition("://")[2] != host and not self._is_allowed_origin(request):
+        if _is_from_elsewhere(request) and not self._is_allowed_origin(request):
             raise Problem("forbidden", "Without authentication, other origins are refused.")
 
     def _is_allowed_origin(self, request: Request) -> bool:
         return request.headers.get("origin") in self._settings.cors_origins
+
+
+def _bearer(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def _is_from_elsewhere(request: Request) -> bool:
+    origin = request.headers.get("origin")
+    return bool(origin and origin.partition("://")[2] != request.headers.get("host"))
 
 
 def _is_name(name: object) -> bool:

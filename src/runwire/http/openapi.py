@@ -33,6 +33,9 @@ def document(api: FastAPI) -> dict[str, Any]:
     schemas = spec.setdefault("components", {}).setdefault("schemas", {})
     schemas |= msgspec.json.schema_components([*_answers, *events.TYPES.values()], ref_template=_REF)[1]
     schemas |= _event_schemas()
+    # A view always has all of its fields, though some have a default in Python.
+    for view in (views.RunView, events.Usage):
+        schemas[view.__name__]["required"] = list(schemas[view.__name__]["properties"])
     card = schemas["StructuredBlock"]
     del card["properties"]["fields"]
     card["additionalProperties"] = True

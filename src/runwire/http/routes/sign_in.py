@@ -1,0 +1,96 @@
+"""What a browser uses in place of the Authorization header: a cookie, or a ticket in the URL."""
+
+from fastapi import APIRouter, Response
+
+from runwire.http.auth import Access
+from runwire.http.bodies import Body, Id
+from runwire.http.openapi import PUBLIC, returns
+from runwire.http.passes import LIFETIME_S
+from runwire.http.routes.chat import PREFIX
+from runwire.http.routing import AgentId, Call, OpenRoute, SessionId, guarded, respond
+from runwire.protocol.clock import iso
+from runwire.protocol.errors import Problem
+from runwire.protocol.users import User
+from runwire.protocol.views import View
+
+router = guarded("", "sign-in")
+open_router = APIRouter(tags=["sign-in"], route_class=OpenRoute)
+
+# Browsers drop a cookie of over 4,096 bytes, name included, without a word.
+_LONGEST_COOKIE = 4000
+
+
+class SignInBody(Body):
+    code: Id
+
+
+class Identity(View):
+    """Who the caller is. `canSignOut` is true for a browser that signed in here."""
+
+    user_id: str
+    tenant: str
+    operator: bool
+    can_sign_out: bool
+
+
+class Ticket(View):
+    """Pass it as `?ticket=` to read one session's chat."""
+
+    ticket: str
+    expires_at: str
+
+
+@open_router.post("/v1/sign-in", status_code=204, openapi_extra=PUBLIC)
+async def sign_in(call: Call, body: SignInBody | None = None) -> Response:
+    """Trade a start-up link's `code`, or the key or token in the Authorization header, for a cookie."""
+    access: Access = call.app.state.access
+    access.refuse_other_sites(call)
+    if body:
+        cookie = await access.cookie_for_code(call.runtime, body.code)
+    else:
+        cookie = await access.cookie_for_bearer(call.runtime, call)
+    if len(cookie) > _LONGEST_COOKIE:
+        raise Problem("too_large", f"A token of over {_LONGEST_COOKIE} characters does not fit in a cookie.")
+    return _with_cookie(call, cookie)
+
+
+@open_router.post("/v1/sign-out", status_code=204, openapi_extra=PUBLIC)
+async def sign_out(call: Call) -> Response:
+    """Remove the cookie, and void it if it stood for the key."""
+    access: Access = call.app.state.access
+    access.refuse_other_sites(call)
+    await access.passes(call.runtime).spend("cookie", call.cookies.get(access.cookie_name, ""))
+    return _with_cookie(call, "")
+
+
+def _with_cookie(call: Call, value: str) -> Response:
+    response = Response(status_code=204, headers={"cache-control": "no-store"})
+    response.set_cookie(
+        call.app.state.access.cookie_name,
+        value,
+        max_age=LIFETIME_S["cookie"] if value else 0,
+        path=call.scope.get("root_path") or "/",
+        # The page's origin still says HTTPS when a proxy has ended it.
+        secure=call.headers.get("origin", call.url.scheme).startswith("https"),
+        httponly=True,
+        samesite="strict",
+    )
+    return response
+
+
+@router.get("/v1/me", responses=returns(Identity))
+async def me(call: Call) -> Response:
+    """Who the caller is."""
+    user, by_cookie = call.user, call.app.state.access.cookie_name in call.cookies
+    return respond(Identity(user.id, user.tenant, user.operator, by_cookie))
+
+
+@router.post(PREFIX + "/tickets", responses=returns(Ticket))
+async def ticket(call: Call, agent_id: AgentId, session_id: SessionId) -> Response:
+    """A ticket that reads this session's chat for ten minutes, for `EventSource`, which sends no headers."""
+    session = await call.runtime.sessions.read(call.key(agent_id, session_id), call.user)
+    # It reads as the owner, so that an operator's ticket opens none of the trajectory's blobs.
+    reader = User(session.owner or "", call.user.tenant)
+    access: Access = call.app.state.access
+    secret, issued = await access.passes(call.runtime).issue("ticket", reader, (agent_id, session_id))
+    return respond(Ticket(secret, iso(issued.expires)))
