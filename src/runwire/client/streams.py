@@ -81,7 +81,8 @@ class Reply:
                     shown.add(data.part_id)
                     yield data.text
                 elif isinstance(data, e.Retract) or event.type == RESET:
-                    if gone := shown.intersection(data.part_ids if isinstance(data, e.Retract) else shown):
+                    gone = shown.intersection(data.part_ids if isinstance(data, e.Retract) else shown)
+                    if gone:
                         shown -= gone
                         yield retracted
 

@@ -49,7 +49,7 @@ ScriptedReply = Script | Callable[[ModelRequest], Script]
 
 
 class ScriptedModel(Model):
-    """Each call takes the next reply: a piece, a list of pieces, or a function of the request giving those."""
+    """Each call takes the next reply: a piece, a list of pieces, or a function of the request for one."""
 
     name = "scripted"
 
