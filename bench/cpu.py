@@ -9,7 +9,7 @@ from pathlib import Path
 
 import uvloop
 
-from bench.load import WORKLOADS, Workload, fake_model, running
+from bench.load import WARM_UP, WORKLOADS, fake_model, running
 from bench.report import figure, machine, print_table
 from bench.targets import Target, all_targets
 
@@ -21,7 +21,6 @@ COLUMNS = {
     "Paced first token p99, ms": ("paced", "first_token_p99", 1e3),
     "Paced lag p99, ms": ("paced", "lag_p99", 1e3),
 }
-_WARM_UP = Workload(runs=40, at_once=10, tokens=20)
 
 Figures = dict[str, dict[str, float]]
 
@@ -32,7 +31,7 @@ async def compare(targets: list[Target], workloads: list[str], rounds: int, scal
         model = await stack.enter_async_context(fake_model())
         servers = [await stack.enter_async_context(running(target, model)) for target in targets]
         for server in servers:
-            await server.measure(_WARM_UP.scaled(scale))
+            await server.measure(WARM_UP.scaled(scale))
         # The targets take turns, so that a busy spell of the machine falls on all of them.
         for _ in range(rounds):
             for name in workloads:

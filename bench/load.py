@@ -28,6 +28,8 @@ class Workload:
     tokens: int
     # Tokens a second in each run, or 0 for unpaced.
     rate: int = 0
+    # The runs start evenly over this long.
+    ramp_s: float = 0
 
     def scaled(self, by: float) -> "Workload":
         return replace(self, runs=max(1, round(self.runs * by)), tokens=max(1, round(self.tokens * by)))
@@ -38,6 +40,7 @@ WORKLOADS = {
     "paced": Workload(runs=100, at_once=100, tokens=200, rate=50),
     "short": Workload(runs=200, at_once=10, tokens=20),
 }
+WARM_UP = Workload(runs=40, at_once=10, tokens=20)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Result:
     first_token_p99: float
     # From the model's write to the client's read, over all tokens.
     lag_p99: float
+    # How far the model fell behind its own pace. If far, the machine was the limit and not the server.
+    model_behind: float
 
 
 def client(port: int) -> aiohttp.ClientSession:
@@ -72,17 +77,23 @@ class Server:
     port: int
     model_port: int
 
+    async def restart(self) -> None:
+        """Kill it with SIGKILL, and start it on the same data."""
+        await self.processes.kill()
+        self.port = await self.target.start(self.processes)
+
     async def measure(self, workload: Workload) -> Result:
         prompts = [Prompt(next(_numbers), workload.tokens, workload.rate) for _ in range(workload.runs)]
         slots = asyncio.Semaphore(workload.at_once)
 
-        async def one(prompt: Prompt) -> tuple[float, list[float]]:
+        async def one(index: int, prompt: Prompt) -> tuple[float, list[float]]:
+            await asyncio.sleep(workload.ramp_s * index / workload.runs)
             async with slots:
                 return time.monotonic(), await self._arrivals(http, prompt)
 
         before = self.processes.cpu()
         async with client(self.port) as http:
-            runs = await asyncio.gather(*map(one, prompts))
+            runs = await asyncio.gather(*itertools.starmap(one, enumerate(prompts)))
         await asyncio.sleep(_SETTLE_S)
         cpu = self.processes.cpu() - before
 
@@ -94,7 +105,9 @@ class Server:
             for left, arrived in zip(sent[str(prompt.number)], arrivals, strict=True)
         ]
         first = p99([arrivals[0] - began for began, arrivals in runs])
-        return Result(cpu / len(lags), cpu / len(runs), first, p99(lags))
+        spans = (times[-1] - times[0] for times in sent.values())
+        behind = max(spans) - (workload.tokens - 1) / workload.rate if workload.rate else 0
+        return Result(cpu / len(lags), cpu / len(runs), first, p99(lags), behind)
 
     async def _arrivals(self, http: aiohttp.ClientSession, prompt: Prompt) -> list[float]:
         """When each token of the answer came."""

@@ -4,6 +4,8 @@ import math
 import os
 from collections.abc import Sequence
 
+MB = 1e6
+
 
 def p99(values: Sequence[float]) -> float:
     return sorted(values)[math.ceil(len(values) * 0.99) - 1]
