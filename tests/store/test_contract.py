@@ -1,0 +1,151 @@
+"""What every store must do."""
+
+import asyncio
+
+import pytest
+
+from runwire.protocol.wire import Entry
+from runwire.settings import Settings
+from runwire.store import store_for
+from runwire.store.base import PAGE_BYTES, Change, Record, Refusal, Work
+
+
+class Deaf:
+    def appended(self, log, head, entries): ...
+    def touched(self, log): ...
+    def scheduled(self, queue): ...
+
+
+class Opened:
+    def __init__(self, url):
+        self.url, self.batches = url, 0
+
+    async def open(self):
+        self.store = store_for(Settings(store=self.url))
+        await self.store.open(Deaf())
+
+    async def commit(self, *changes):
+        self.batches += 1
+        return await self.store.commit(self.batches, changes)
+
+    async def bodies(self, log):
+        found, after = [], 0
+        while entries := await self.store.read(log, after, 1000):
+            found += [(entry.sequence, entry.body) for entry in entries]
+            after = entries[-1].sequence
+        return found
+
+
+@pytest.fixture
+async def db(store_url):
+    opened = Opened(store_url)
+    await opened.open()
+    yield opened
+    await opened.store.close()
+
+
+def events(*bodies):
+    return [Entry(0, 1, "token", body) for body in bodies]
+
+
+async def test_each_log_numbers_its_events_from_one(db):
+    heads = await db.commit(
+        Change("a", events=events(b"1", b"2")),
+        Change("b", events=events(b"x")),
+        Change("a", events=events(b"3")),
+    )
+    assert heads == [2, 1, 3]
+    assert await db.bodies("a") == [(1, b"1"), (2, b"2"), (3, b"3")]
+    assert await db.store.read("a", 1, 1) == [Entry(2, 1, "token", b"2")]
+    assert [await db.store.head(log) for log in "abc"] == [3, 1, 0]
+
+
+async def test_a_page_is_bounded_by_size_but_never_empty(db):
+    await db.commit(Change("a", events=events(*[bytes(PAGE_BYTES * 2)] * 3)))
+    assert len(await db.store.read("a", 0, 1000)) == 1
+    assert len(await db.bodies("a")) == 3
+
+
+async def test_a_conflict_refuses_that_change_whole_and_no_other(db):
+    def create(body):
+        return Change(
+            "a", expect=[Record("a", "k", None)], events=events(body), records=[Record("a", "k", body)]
+        )
+
+    assert await db.commit(create(b"1"), create(b"2"), Change("b", events=events(b"x"))) == [
+        1,
+        Refusal.CONFLICT,
+        1,
+    ]
+    assert await db.bodies("a") == [(1, b"1")]
+    swap = Change("a", expect=[Record("a", "k", b"1")], records=[Record("a", "k", None)])
+    assert await db.commit(swap) == [1]
+    assert await db.store.get("a", ["k", "other"]) == [None, None]
+
+
+async def test_a_claim_fences_out_the_earlier_holder(db):
+    first, second = Work("q", "a", 5, "one", held=True), Work("q", "a", 9, "two", held=True)
+    await db.commit(Change("a", schedule=[first]))
+    results = await db.commit(
+        Change("a", first, events=events(b"in time")),
+        Change("a", first, schedule=[second]),
+        Change("a", first, events=events(b"late")),
+        Change("a", second, unschedule=[("q", "a")]),
+        Change("a", second, events=events(b"after the end")),
+    )
+    assert results == [1, 1, Refusal.FENCED, 1, Refusal.FENCED]
+    assert await db.bodies("a") == [(1, b"in time")]
+
+
+async def test_work_comes_soonest_first_once_for_each_key(db):
+    late, soon, moved = (
+        Work("q", "x", 30, "t1"),
+        Work("q", "y", 20, "t2", held=True),
+        Work("q", "x", 10, "t3"),
+    )
+    await db.commit(Change("a", schedule=[late, soon, Work("other", "x", 1, "t4")]))
+    assert await db.store.soonest("q", 10) == [soon, late]
+    await db.commit(Change("a", schedule=[moved]))
+    assert await db.store.soonest("q", 10) == [moved, soon]
+    assert await db.store.soonest("q", 1) == [moved]
+
+
+async def test_scan_keeps_byte_order_between_open_bounds(db):
+    keys = ["a", "a/1", "a/10", "a/2", "a/é", "a/中", "b"]
+    await db.commit(Change("x", records=[Record("g", key, key.encode()) for key in reversed(keys)]))
+    assert await db.store.scan("g", "a", "b", 99) == [(key, key.encode()) for key in keys[1:-1]]
+    assert [key for key, _ in await db.store.scan("g", "a/1", "a/\U0010ffff", 2)] == ["a/10", "a/2"]
+
+
+async def test_a_wipe_keeps_only_the_head_and_touches_no_other_log(db):
+    for log in "ab":
+        await db.commit(Change(log, events=events(b"1", b"2"), records=[Record(log, "k", b"v")]))
+        await db.store.put_blob(log, "photo", b"\0\xff")
+    assert await db.commit(Change("a", wipe=True, records=[Record("a", "left", b"v")])) == [2]
+    assert await db.store.get("a", ["k", "left"]) == [None, b"v"]
+    assert [await db.store.get_blob(log, "photo") for log in "ab"] == [None, b"\0\xff"]
+    assert await db.store.head("a") == 2
+    await db.commit(Change("a", events=events(b"3")))
+    assert await db.bodies("a") == [(3, b"3")]
+    assert len(await db.bodies("b")) == 2
+
+
+async def test_blobs_come_and_go_between_commits(db):
+    async def write():
+        for _ in range(20):
+            await db.commit(Change("a", events=events(b"x")))
+
+    await asyncio.gather(write(), *(db.store.put_blob("a", str(n), bytes([n]) * 100_000) for n in range(10)))
+    await db.store.put_blob("a", "3", None)
+    assert [await db.store.get_blob("a", name) for name in "23"] == [b"\2" * 100_000, None]
+    assert await db.store.head("a") == 20
+
+
+async def test_everything_is_there_after_reopening(db):
+    work = Work("q", "a", 7, "t")
+    await db.commit(Change("a", events=events(b"\0"), records=[Record("g", "k", b"v")], schedule=[work]))
+    await db.store.close()
+    await db.open()
+    assert await db.bodies("a") == [(1, b"\0")]
+    assert await db.store.get("g", ["k"]) == [b"v"]
+    assert await db.store.soonest("q", 9) == [work]

@@ -1,0 +1,94 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from runwire import SetupError
+from runwire.protocol.wire import Entry
+from runwire.store.base import Change, StoreError, Work
+from runwire.store.sqlite import SQLiteStore, schema
+
+
+async def opened(path):
+    store = SQLiteStore(path)
+    await store.open(None)
+    return store
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        return db.execute(statement).fetchall()
+
+
+async def test_a_second_opener_is_refused_until_the_first_closes(tmp_path):
+    first = await opened(tmp_path / "a.db")
+    with pytest.raises(SetupError, match="Another Runwire process"):
+        await opened(tmp_path / "a.db")
+    await first.close()
+    await (await opened(tmp_path / "a.db")).close()
+
+
+async def test_a_newer_format_is_refused_untouched(tmp_path):
+    await (await opened(tmp_path / "a.db")).close()
+    sql(tmp_path / "a.db", "PRAGMA user_version = 99")
+    with pytest.raises(SetupError, match=r"format 99.*Upgrade"):
+        await opened(tmp_path / "a.db")
+    assert sql(tmp_path / "a.db", "PRAGMA user_version") == [(99,)]
+
+
+async def test_other_files_are_refused_by_name(tmp_path):
+    sql(tmp_path / "theirs.db", "CREATE TABLE orders (id)")
+    with pytest.raises(SetupError, match=r"theirs\.db is another program's"):
+        await opened(tmp_path / "theirs.db")
+    (tmp_path / "notes.txt").write_text("Not a database. " * 100)
+    with pytest.raises(SetupError, match=r"notes\.txt: file is not a database"):
+        await opened(tmp_path / "notes.txt")
+
+
+async def test_a_migration_applies_whole_or_not_at_all(tmp_path, monkeypatch):
+    path, step, version = tmp_path / "a.db", tmp_path / "next.sql", len(schema.MIGRATIONS)
+    store = await opened(path)
+    await store.commit(1, [Change("a", events=[Entry(0, 1, "token", b"kept")])])
+    await store.close()
+    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, step])
+
+    step.write_text("CREATE TABLE extra (a); DELETE FROM events; NONSENSE;")
+    with pytest.raises(SetupError, match="NONSENSE"):
+        await opened(path)
+    assert sql(path, "PRAGMA user_version") == [(version,)]
+
+    step.write_text("CREATE TABLE extra (a);")
+    await (await opened(path)).close()
+    assert sql(path, "PRAGMA user_version") == [(version + 1,)]
+    assert sql(path, "SELECT body FROM events") == [(b"kept",)]
+
+
+async def test_leases_of_the_dead_process_are_due_at_once(tmp_path):
+    store = await opened(tmp_path / "a.db")
+    await store.commit(1, [Change("a", schedule=[Work("q", "a", 10**15, "t", held=True)])])
+    await store.close()
+    store = await opened(tmp_path / "a.db")
+    assert await store.soonest("q", 1) == [Work("q", "a", 0, "t")]
+    await store.close()
+
+
+async def test_a_full_disk_stores_none_of_the_batch(tmp_path):
+    store = await opened(tmp_path / "a.db")
+    batch = [Change("a", events=[Entry(0, 1, "token", bytes(size))]) for size in (1, 500_000)]
+    store._writer.execute("PRAGMA max_page_count = 30")
+    with pytest.raises(StoreError, match="full"):
+        await store.commit(1, batch)
+    store._writer.execute("PRAGMA max_page_count = 100000")
+    assert await store.commit(1, batch) == [1, 2]
+    await store.close()
+
+
+async def test_wiped_text_is_in_no_file_and_the_files_are_private(tmp_path):
+    store = await opened(tmp_path / "a.db")
+    await store.commit(1, [Change("a", events=[Entry(0, 1, "token", b"forget me " * n) for n in (1, 5000)])])
+    await store.put_blob("a", "file", b"forget me")
+    await store.commit(2, [Change("a", wipe=True)])
+    for file in tmp_path.glob("a.db*"):
+        assert b"forget me" not in file.read_bytes()
+        assert file.suffix == ".lock" or file.stat().st_mode & 0o077 == 0
+    await store.close()
