@@ -38,7 +38,9 @@ class _Server(uvicorn.Server):
         gc.freeze()
         gc.set_threshold(20_000, 20, 50)
         assert sockets
-        _announce(self._app, sockets[0].getsockname()[1])
+        assert self._app.access and self._app.runtime
+        code = await self._app.access.sign_in_code(self._app.runtime)
+        _announce(self._app, sockets[0].getsockname()[1], code)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         assert self._app.runtime
@@ -95,15 +97,17 @@ def _allow_many_files() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))
 
 
-def _announce(app: Runwire, port: int) -> None:
+def _announce(app: Runwire, port: int, code: str | None) -> None:
     settings, agent = app.settings, next(iter(app.agents))
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     # The key itself is never printed: this output often ends up in a log.
     key = f"$(cat {app.access.key_file})" if app.access and app.access.key_file else "$RUNWIRE_API_KEY"
     header = "" if settings.no_auth else f'-H "Authorization: Bearer {key}" '
+    link = f"{url}/#code={code}\n  (signs one browser in, within ten minutes)" if code else f"{url}/"
     print(
         f"\nRunwire is serving {', '.join(app.agents)} at {url}\n\n"
+        f"  Console: {link}\n\n"
         f"  runwire chat{'' if url == 'http://127.0.0.1:8000' else f' --url {url}'}\n\n"
         f"  curl -N {url}/v1/chatbot/{agent}/sessions/demo/chat \\\n"
         f"""    {header}-H 'Content-Type: application/json' -d '{{"message": "Hello"}}'\n""",

@@ -7,10 +7,11 @@ from starlette.middleware.cors import CORSMiddleware
 
 from runwire.http import openapi, problems
 from runwire.http.auth import Access
-from runwire.http.routes import chat, files, health, listings, trajectory
+from runwire.http.routes import chat, console, files, health, listings, sign_in, trajectory
 from runwire.runtime.core import Runtime
 
 ROUTERS = [chat.router, files.router, trajectory.router, listings.router, health.router]
+ROUTERS += [sign_in.router, sign_in.open_router, console.router]
 
 
 def build_api(runtime: Runtime, access: Access) -> FastAPI:
