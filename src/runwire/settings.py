@@ -1,5 +1,6 @@
 """Every setting. Each is also an environment variable: `flush_ms` is `RUNWIRE_FLUSH_MS`."""
 
+import ipaddress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,13 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from runwire.protocol.errors import SetupError
 
 MIB = 1024 * 1024
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 class Settings(BaseSettings):

@@ -10,9 +10,8 @@ from contextlib import suppress
 import uvicorn
 
 from runwire.app import Runwire
-from runwire.http.auth import is_loopback
 from runwire.protocol.errors import SetupError
-from runwire.settings import Settings
+from runwire.settings import Settings, is_loopback
 
 
 class _Server(uvicorn.Server):

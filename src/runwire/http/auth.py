@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import inspect
-import ipaddress
 import logging
 import os
 import secrets
@@ -19,7 +18,7 @@ from runwire.protocol.errors import Problem, SetupError
 from runwire.protocol.text import keep_secret, mend
 from runwire.protocol.users import DEFAULT_TENANT, OPERATOR, RESERVED, User
 from runwire.runtime.core import Runtime
-from runwire.settings import Settings
+from runwire.settings import Settings, is_loopback
 
 log = logging.getLogger("runwire")
 
@@ -230,13 +229,6 @@ def _hostname(host: str) -> str:
         return urlsplit(f"//{host}").hostname or ""
     except ValueError:
         return ""
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _stored_key(path: Path) -> str:
