@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from runwire.cli import serve
+from runwire.cli import chat, serve, trajectory
 from runwire.protocol.errors import SetupError
 
 app = typer.Typer(
@@ -15,6 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve.serve)
+app.command()(chat.chat)
+app.command()(trajectory.trajectory)
 
 
 @app.callback()
