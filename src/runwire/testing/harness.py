@@ -44,8 +44,8 @@ class Harness:
             else:
                 served.append(given)
         self.key: str = settings.pop("api_key", None) or secrets.token_urlsafe()
-        quick = {"flush_ms": 5, "drain_s": 5}
-        isolated = {"store": None, "api_key": self.key, "no_auth": False}
+        quick: dict[str, Any] = {"flush_ms": 5, "drain_s": 5}
+        isolated: dict[str, Any] = {"store": None, "api_key": self.key, "no_auth": False}
         self.app = Runwire(served, **quick | lent | isolated | settings)
         self._own_folder = "data_dir" not in settings
         self._model = model

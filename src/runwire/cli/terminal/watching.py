@@ -10,7 +10,7 @@ from runwire.cli.terminal.screen import Screen
 from runwire.client import Reply, RunView
 
 _FRAME_S = 0.08
-_STATUSES = {"queued": "Queued. Ctrl-C cancels.", "paused": "Waiting for someone else. Ctrl-C cancels."}
+_STATUSES = {"queued": "Queued. Ctrl-C cancels.", "paused": "Paused. Ctrl-C cancels."}
 
 
 class Watch:
