@@ -98,8 +98,7 @@ def _closings(journal: Journal, parts: list[v.Part], status: Status) -> Iterator
         elif isinstance(part, v.CardPart) and part.status == "started":
             closed: str = "succeeded" if status == "completed" else status
             if part.kind == "toolCall":
-                began = any(given.part_id == part.part_id for given, _ in transcript.tool_steps(journal))
-                closed = "unknown" if began else "cancelled"
+                closed = "cancelled" if transcript.never_began(journal, part) else "unknown"
             yield e.StructuredBlock(part.part_id, part.kind, closed)
     for node in reversed(journal.open_nodes.values()):
         yield replace(node, phase="failed")

@@ -11,7 +11,7 @@ from runwire.protocol import events as e
 from runwire.protocol import wire
 from runwire.protocol.messages import Message, Reply
 from runwire.protocol.text import clip
-from runwire.protocol.views import InputPart, TextPart
+from runwire.protocol.views import CardPart, InputPart, TextPart
 from runwire.runtime.journal import Journal, StepRecord
 from runwire.runtime.records import decoder
 from runwire.store.base import Store
@@ -84,6 +84,14 @@ def unknown_result(given: ToolInput) -> Message:
 def tool_steps(journal: Journal) -> list[tuple[ToolInput, StepRecord]]:
     steps = (record for record in journal.steps.values() if record.start.kind == "tool")
     return [(msgspec.convert(record.start.input, ToolInput), record) for record in steps]
+
+
+def never_began(journal: Journal, card: CardPart) -> bool:
+    """Only a model's calls are sure to start with a tool step. An agent's own card may stand for anything."""
+    ends = (record.end for record in journal.steps.values() if record.start.kind == "model")
+    replies = (msgspec.convert(end.output, Reply) for end in ends if end and end.phase == "completed")
+    asked = any(call.name == card.fields.get("name") for reply in replies for call in reply.message.calls)
+    return asked and not any(given.part_id == card.part_id for given, _ in tool_steps(journal))
 
 
 def turn(journal: Journal) -> list[Message]:
