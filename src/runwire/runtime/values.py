@@ -6,6 +6,7 @@ import json
 import traceback
 import typing
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -147,16 +148,26 @@ def _scrubbed(value: Any) -> Any:
 def rebuild(failure: Failure) -> Exception:
     """An exception of the same class, so that the agent's `except` clauses go the way they first did."""
     # The newest class of that name is the right one for a class defined inside the agent's function.
-    classes = [cls for cls in _subclasses(Exception) if _name(cls) == failure.type]
-    for cls in reversed(classes):
-        try:
-            error = cls.__new__(cls)
-            error.args = tuple(failure.args or ())
-            vars(error).update(failure.attributes or {})
-            return error
-        except TypeError:
-            continue
+    named = [cls for cls in _subclasses(Exception) if _name(cls) == failure.type and "_said" not in vars(cls)]
+    # A class written in C may refuse to be made like this, and then its nearest base will do.
+    for cls in named[-1].__mro__ if named else ():
+        with suppress(TypeError):
+            if issubclass(cls, Exception):
+                error = _restore(cls, failure)
+                # Its own `__str__` may need attributes that were not kept, such as an HTTP response.
+                with suppress(Exception):
+                    if str(error) == failure.message:
+                        return error
+                names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
+                words = {"_said": failure.message, "__str__": lambda self: self._said}
+                return _restore(type(cls.__name__, (cls,), names | words), failure)
     return StepFailed(f"A step failed with {failure.type}.", code="step_failed")
+
+
+def _restore(cls: type[Exception], failure: Failure) -> Exception:
+    error = cls.__new__(cls, *failure.args or ())
+    vars(error).update(failure.attributes or {})
+    return error
 
 
 def _subclasses(cls: type[Exception]) -> Iterator[type[Exception]]:
