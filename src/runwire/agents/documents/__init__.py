@@ -1,0 +1,6 @@
+"""A file's bytes as text, or an error that names the file and the cause. Never a guess."""
+
+from runwire.agents.documents.formats import UnreadableDocument, is_document, to_text
+from runwire.agents.documents.reader import DocumentReader, read_document
+
+__all__ = ["DocumentReader", "UnreadableDocument", "is_document", "read_document", "to_text"]

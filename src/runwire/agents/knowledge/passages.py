@@ -1,0 +1,101 @@
+"""Cutting a document into passages that each make sense alone."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+
+# In bytes of UTF-8, which track a model's tokens across languages better than characters do.
+SIZE = 1200
+_MAX_HEADER = SIZE // 2
+
+_HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
+_FENCE = re.compile(r"\s*(```|~~~)")
+# Where to cut, best first: after a paragraph, a line, a sentence, a clause, a word.
+_BREAKS = [
+    re.compile(f"(?<={after})") for after in (r"\n\n", r"\n", r"[。！？])|(?<=[.!?] ", "[，；、]", r"\s")
+]
+# A quoted cell may hold line breaks.
+_ROW = re.compile(r'(?:"[^"]{0,1000}"|[^\n])+')
+_CELL_BREAK = re.compile(r"[,;\t|]")
+
+
+def split(text: str, name: str) -> Iterator[tuple[str, str]]:
+    """Each passage's title, which is the headings above it, and its text."""
+    suffix = PurePath(name).suffix.lower()
+    if suffix in (".csv", ".tsv"):
+        yield from (("", piece) for piece in _table(_ROW.findall(text)))
+    elif suffix in (".yaml", ".yml", ".toml", ".log"):
+        # There a `#` begins a comment.
+        yield from (("", piece) for piece in _section(text))
+    else:
+        for title, body in _sections(text):
+            yield from ((title, piece) for piece in _section(body))
+
+
+def _sections(text: str) -> Iterator[tuple[str, str]]:
+    headings: dict[int, str] = {}
+    lines: list[str] = []
+    fenced = False
+
+    def section(next_level: int) -> tuple[str, str]:
+        body = "\n".join(lines).strip()
+        # A heading with nothing under it, not even other headings, is itself the text.
+        if not body and headings and next_level <= max(headings):
+            body = headings[max(headings)]
+        return " › ".join(headings.values()), body
+
+    for line in text.split("\n"):
+        fenced ^= bool(_FENCE.match(line))
+        if not fenced and len(line) < 200 and (heading := _HEADING.match(line)):
+            level = len(heading[1])
+            yield section(level)
+            headings = {above: title for above, title in headings.items() if above < level}
+            headings[level], lines = heading[2].strip(), []
+        else:
+            lines.append(line)
+    yield section(0)
+
+
+def _section(text: str) -> Iterator[str]:
+    pieces: list[str] = []
+    for block in _BREAKS[0].split(text):
+        if block.startswith("|") and _size(block) > SIZE:
+            pieces += (f"{part}\n\n" for part in _table(block.strip().split("\n")))
+        else:
+            pieces += _cut(block, SIZE)
+    return _pack(pieces, SIZE)
+
+
+def _table(rows: list[str]) -> Iterator[str]:
+    """Rows mean little without their header, so every passage repeats it, and any title above it."""
+    filled = [sum(bool(cell.strip('" ')) for cell in _CELL_BREAK.split(row)) for row in rows[:10]]
+    count = next((at + 1 for at, cells in enumerate(filled) if cells > max(filled) / 2), 0)
+    header = "".join(f"{row}\n" for row in rows[:count])
+    if _size(header) > _MAX_HEADER or count == len(rows):
+        header, count = "", 0
+    room = SIZE - _size(header)
+    pieces = [piece for row in rows[count:] for piece in _cut(f"{row}\n", room)]
+    return (header + part for part in _pack(pieces, room))
+
+
+def _cut(text: str, room: int, level: int = 1) -> list[str]:
+    if _size(text) <= room:
+        return [text]
+    if level == len(_BREAKS):
+        return [text[at : at + room // 4] for at in range(0, len(text), room // 4)]
+    return [piece for part in _BREAKS[level].split(text) for piece in _cut(part, room, level + 1)]
+
+
+def _pack(pieces: list[str], room: int) -> Iterator[str]:
+    packed, used = [""], 0
+    for piece in pieces:
+        if used + (size := _size(piece)) > room:
+            packed.append("")
+            used = 0
+        packed[-1] += piece
+        used += size
+    return (text.strip("\n").rstrip(" ") for text in packed if text.strip())
+
+
+def _size(text: str) -> int:
+    return len(text.encode())

@@ -1,0 +1,106 @@
+"""A retrieval as a step of a run, with the events that show it."""
+
+import asyncio
+import os
+from itertools import islice
+from pathlib import Path
+
+from runwire.agents.knowledge.folder import Folder
+from runwire.agents.knowledge.retriever import Passage, Retriever
+from runwire.protocol.errors import SetupError
+from runwire.protocol.events import Hit
+from runwire.protocol.text import clip, mend
+from runwire.runtime.run import Card, Run, current_card
+from runwire.settings import Settings
+
+_UNREADABLE_SHOWN = 20
+
+
+class Knowledge:
+    """
+    Args:
+        source: A folder of documents, or a `Retriever`.
+        name: The `dataset` in events. Without it, the folder's or the retriever's name.
+        limit: The most passages that a search gives.
+        min_score: Passages that score less, on a scale from 0 to 1, are left out.
+        embeddings: Search a folder by meaning too: `True` for the default model, or a model's name.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | Retriever,
+        *,
+        name: str | None = None,
+        limit: int = 5,
+        min_score: float = 0,
+        embeddings: bool | str = False,
+    ) -> None:
+        if limit < 1 or not 0 <= min_score <= 1:
+            raise SetupError("Knowledge needs a `limit` of 1 or more, and a `min_score` from 0 to 1.")
+        if isinstance(source, Retriever):
+            if embeddings:
+                raise SetupError("`embeddings` is for a folder. A Retriever does its own searching.")
+            self.retriever, self.name = source, name or type(source).__name__
+        else:
+            path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 (keeps a link's name)
+            self.retriever, self.name = Folder(path, embeddings), name or path.name
+        self.limit = limit
+        self.min_score = min_score
+        self._users = 0
+        self._starting: asyncio.Task[None] | None = None
+
+    async def start(self, settings: Settings) -> None:
+        """Begin indexing, in the background. Several agents may each start and close the same knowledge."""
+        self._users += 1
+        self._starting = self._starting or asyncio.create_task(self.retriever.start(settings))
+        await asyncio.shield(self._starting)
+
+    async def close(self) -> None:
+        self._users = max(0, self._users - 1)
+        if self._starting and not self._users:
+            starting, self._starting = self._starting, None
+            starting.cancel()
+            await asyncio.gather(starting, return_exceptions=True)
+            await self.retriever.close()
+
+    async def search(self, run: Run, query: str) -> list[Passage]:
+        """Find passages, best first, and show them as a card, a `rag` event and references.
+
+        It is a step, so a resumed run gets the same passages even if the documents have changed.
+        """
+
+        async def retrieve(query: str) -> list[Passage]:
+            card = await run.card("rag", dataset=self.name, query=clip(query, 2000))
+            token = current_card.set(card)
+            try:
+                await run.attempt.runtime.start_agent(self)
+                found = await self.retriever.search(query, self.limit)
+            except Exception:
+                await card.update("failed")
+                raise
+            finally:
+                current_card.reset(token)
+            passages = [passage for passage in found if passage.score >= self.min_score][: self.limit]
+            await self._show(run, card, query, passages)
+            return passages
+
+        return await run.step(
+            "retrieve", retrieve, mend(query), repeatable=True, action=f"Search {self.name}"
+        )
+
+    async def _show(self, run: Run, card: Card, query: str, passages: list[Passage]) -> None:
+        hits = [Hit(p.source, round(float(p.score), 3), clip(p.text, 200)) for p in passages]
+        confidence = max((hit.score for hit in hits), default=0.0)
+        fields: dict[str, object] = {"hitCount": len(hits), "confidence": confidence}
+        if isinstance(self.retriever, Folder) and (unreadable := self.retriever.unreadable):
+            shown = islice(unreadable.items(), _UNREADABLE_SHOWN)
+            fields["unreadable"] = [{"source": source, "reason": reason} for source, reason in shown]
+            fields["unreadableCount"] = len(unreadable)
+        await card.update("succeeded", **fields)
+        await run.rag(self.name, query, hits, confidence)
+        cited = set()
+        for passage in passages:
+            title = passage.title or passage.source
+            if (passage.source, title) not in cited:
+                cited.add((passage.source, title))
+                await run.reference(title, source=passage.source, snippet=clip(passage.text, 500))

@@ -1,0 +1,31 @@
+"""What `Knowledge` asks of a source of passages."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runwire.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    text: str
+    # Where it is from, such as a file's path within the folder. Users see it.
+    source: str
+    # How well it matches the query, from 0 to 1.
+    score: float
+    title: str = ""
+
+
+class Retriever(ABC):
+    """Subclass this to search a database of your own. In `search`, `current_run().user` says who asks."""
+
+    @abstractmethod
+    async def search(self, query: str, limit: int) -> Sequence[Passage]:
+        """At most `limit` passages, best first. It is called again if a crash interrupts it."""
+
+    async def start(self, settings: Settings) -> None:  # noqa: B027
+        """Get ready, or raise `SetupError`. Called once, before the first search."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Called when the server stops, even if `start` failed."""
