@@ -1,8 +1,6 @@
 """Starting a server with its stores, and reading what they use. Linux only."""
 
 import asyncio
-import os
-import signal
 import socket
 import tempfile
 import time
@@ -16,6 +14,7 @@ from tests.support.process import environment
 
 ROOT = Path(__file__).resolve().parent.parent
 _START_S = 180
+_STOP_S = 3
 
 
 def free_port() -> int:
@@ -27,7 +26,8 @@ class Processes:
     """Processes that share a scratch folder and an environment. They and their children count as one."""
 
     def __init__(self, **env: str) -> None:
-        self._env = environment(PYTHONPATH=str(ROOT), NO_PROXY="127.0.0.1,localhost", **env)
+        # Bytecode is cached as in any deployment, or start-up would measure the compiler.
+        self._env = environment(PYTHONPATH=str(ROOT), PYTHONDONTWRITEBYTECODE="", NO_PROXY="127.0.0.1", **env)
         self._started: list[asyncio.subprocess.Process] = []
 
     async def __aenter__(self) -> Self:
@@ -36,10 +36,16 @@ class Processes:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.kill()
+        # Gently at first, and stores last: a killed PostgreSQL leaves its shared memory behind.
+        members = self._tree()
+        for process in reversed(self._started):
+            with suppress(ProcessLookupError, TimeoutError):
+                process.terminate()
+                await asyncio.wait_for(process.wait(), _STOP_S)
+        await self._kill(members)
         self._scratch.cleanup()
 
-    async def serve(self, *command: object, env: dict[str, str] | None = None, **options) -> int:
+    async def serve(self, *command: object, env: dict[str, str] | None = None) -> int:
         """Run a command in which `{port}` stands for a free port, and give that port once it is open."""
         port, log = free_port(), self.folder / "output.log"
         with log.open("ab") as output:
@@ -50,7 +56,6 @@ class Processes:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                **options,
             )
         self._started.append(process)
         deadline = time.monotonic() + _START_S
@@ -61,9 +66,12 @@ class Processes:
         raise RuntimeError(f"{command} did not start:\n{log.read_text()[-4000:]}")
 
     async def kill(self) -> None:
-        for member in self._tree():
-            with suppress(ProcessLookupError):
-                os.kill(member.pid, signal.SIGKILL)
+        await self._kill(self._tree())
+
+    async def _kill(self, members: list[psutil.Process]) -> None:
+        for member in members:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
         while self._started:
             await self._started.pop().wait()
 

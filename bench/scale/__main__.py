@@ -1,5 +1,6 @@
 import argparse
 import resource
+import sys
 
 import aiohttp
 import uvloop
@@ -20,8 +21,12 @@ MEASURES = {m.__name__: m for m in (recovery, paused, long_log, readers, start_u
 async def take(names: list[str], size: float, targets: list[Target]) -> list[Row]:
     connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=900)
     async with fake_model() as model, aiohttp.ClientSession(connector=connector, timeout=timeout) as http:
-        rig = Rig(http, model, size, targets)
-        return [row for name in names async for row in MEASURES[name](rig)]
+        rig, rows = Rig(http, model, size, targets), []
+        for name in names:
+            async for row in MEASURES[name](rig):
+                print(f"{row[0]}: {row[1]}", file=sys.stderr)
+                rows.append(row)
+    return rows
 
 
 def main() -> None:
@@ -38,7 +43,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     targets = [known[name] for name in ("runwire", *options.against)]
     rows = uvloop.run(take(options.measures, options.scale, targets))
-    print(f"{machine()}.\n")
+    print(f"\n{machine()}.\n")
     print_table(["Measure", "Figure", "Goal"], rows)
 
 
