@@ -4,7 +4,7 @@ import ipaddress
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, IPvAnyNetwork, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from runwire.protocol.errors import SetupError
@@ -49,6 +49,8 @@ class Settings(BaseSettings):
     """Treat every caller as the operator. Only for callers on loopback."""
     cors_origins: Annotated[list[str], NoDecode] = []
     """Origins whose pages may call the API, separated by commas."""
+    fetch_allow: Annotated[list[IPvAnyNetwork], NoDecode] = []
+    """Private networks that attachment URLs may point into, such as `10.1.2.0/24`, separated by commas."""
 
     flush_ms: int = Field(100, ge=0, le=10_000)
     """Tokens after a run's first are merged into one event per window. 0 merges nothing, at more CPU."""
@@ -80,7 +82,7 @@ class Settings(BaseSettings):
     def key_file(self) -> Path:
         return self.data_dir / "api-key"
 
-    @field_validator("cors_origins", mode="before")
+    @field_validator("cors_origins", "fetch_allow", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         return value.replace(",", " ").split() if isinstance(value, str) else value
