@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from runwire.protocol.errors import SetupError
 from runwire.runtime.run import Run
@@ -12,7 +12,18 @@ from runwire.settings import Settings
 ID_PATTERN = r"[A-Za-z0-9._~-]{1,128}"
 
 
+class Resource(Protocol):
+    """Something with a connection or an index. It is started once, however many agents use it."""
+
+    async def start(self, settings: Settings) -> None: ...
+
+    async def close(self) -> None: ...
+
+
 class BaseAgent(ABC):
+    # Started before this agent, and closed after it.
+    uses: Sequence[Resource] = ()
+
     def __init__(self, id: str, *, description: str, suggestions: Sequence[str], recover: bool) -> None:
         if not re.fullmatch(ID_PATTERN, id):
             raise SetupError(f"The agent id {id!r} must be 1 to 128 letters, digits or any of . _ ~ -")

@@ -14,7 +14,7 @@ from runwire.runtime.journal import Journal
 from runwire.runtime.output import Output
 from runwire.runtime.records import Approving, Asking, Pending, RunRecord, SessionKey, Wait, load
 from runwire.runtime.sessions import SYSTEM, Edit, Fenced
-from runwire.runtime.steps import Steps
+from runwire.runtime.steps import Steps, StepSpec
 from runwire.store.base import Work
 
 if TYPE_CHECKING:
@@ -133,13 +133,13 @@ class Attempt:
             self._next_review = self.loop.call_later(delay, self._decide)
 
     def _decide(self) -> None:
-        working = [
-            spec
+        working = {
+            key: spec
             for key, (spec, _) in self.steps.open.items()
             if not any(blocked == key or blocked.startswith(f"{key}/") for blocked in self._blocked)
-        ]
+        }
         if self._after_tools:
-            if not any(spec.kind == "tool" or not spec.repeatable for spec in working):
+            if not any(self._must_finish(key, spec) for key, spec in working.items()):
                 self.stop(self._after_tools)
         elif working or not self._blocked:
             self._quiet_since = None
@@ -149,6 +149,11 @@ class Attempt:
                 self.stop(Stop.PAUSE)
             elif not self.steps.closed:
                 self._review(0.02)
+
+    def _must_finish(self, key: str, spec: StepSpec) -> bool:
+        """A repeatable tool that has come to steps of its own, such as a sub-agent, is judged by those."""
+        inner = (other.startswith(f"{key}/") for other in (*self.steps.open, *self.steps.stalled))
+        return not spec.repeatable or (spec.kind == "tool" and not any(inner))
 
     def _all_waiting(self) -> bool:
         waiting = {self.steps.open[key][1] for key in self._blocked}

@@ -11,7 +11,7 @@ from runwire.protocol.errors import Problem
 from runwire.protocol.users import User
 from runwire.protocol.wire import Entry
 from runwire.runtime import retention
-from runwire.runtime.agent import BaseAgent
+from runwire.runtime.agent import BaseAgent, Resource
 from runwire.runtime.answers import Answers
 from runwire.runtime.branches import watch_tasks
 from runwire.runtime.ending import Observer
@@ -53,7 +53,7 @@ class Runtime:
 
         self._tasks: set[asyncio.Task[Any]] = set()
         self._resources = AsyncExitStack()
-        self._started: dict[BaseAgent, asyncio.Task[None]] = {}
+        self._started: dict[Resource, asyncio.Task[None]] = {}
         self._draining: asyncio.Task[None] | None = None
 
     def key(self, user: User, agent_id: str, session_id: str) -> SessionKey:
@@ -77,8 +77,10 @@ class Runtime:
             async with self._working():
                 yield
 
-    async def start_agent(self, agent: BaseAgent) -> None:
-        """Start an agent once. One that only another agent calls is started when it is first used."""
+    async def start_agent(self, agent: Resource) -> None:
+        """Start an agent or a resource once. One that no agent lists is started when it is first used."""
+        for used in getattr(agent, "uses", ()):
+            await self.start_agent(used)
         if agent not in self._started:
             self._resources.push_async_callback(agent.close)
             self._started[agent] = Context().run(asyncio.create_task, agent.start(self.settings))

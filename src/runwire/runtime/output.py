@@ -7,6 +7,7 @@ nothing until it has passed its last record. Between them, each thing is said ex
 import asyncio
 import hashlib
 from collections.abc import Callable
+from typing import Protocol
 
 from runwire.protocol import events as e
 from runwire.protocol import wire
@@ -21,6 +22,12 @@ from runwire.store.base import Change, Refusal, Work
 
 # Starts the id of a part made inside a step that is never run again. Nothing would redo it, so it stays.
 _FINAL = "k"
+
+
+class Held(Protocol):
+    """Thinking that a branch's rules cannot judge until they have seen more of it, or its end."""
+
+    def release(self) -> None: ...
 
 
 class Output:
@@ -56,6 +63,7 @@ class Output:
         self._flush_due = False
         self._sent_first = [False, False]
         self.chars = 0
+        self.held: dict[Branch, Held] = {}
 
     def resume(self) -> None:
         """Take back what earlier attempts said after their last record."""
@@ -108,6 +116,11 @@ class Output:
             self._flush_due = True
             self._ticker.at_next_tick(self._tick)
 
+    def release(self, branch: Branch) -> None:
+        """The branch goes on to something else, so its stretch of thinking is over."""
+        if held := self.held.pop(branch, None):
+            held.release()
+
     def _tick(self) -> None:
         self._flush_due = False
         self.flush()
@@ -146,12 +159,14 @@ class Output:
 
     def card_id(self, branch: Branch) -> str:
         """The id for a branch's next part that is not text. On replay it is the one that the log has."""
+        self.release(branch)
         slot = hashlib.blake2s(f"{branch.key}{branch.cards}".encode(), digest_size=6).hexdigest()
         branch.cards += 1
         return self._kept_cards.get(slot, "") if branch.ahead else self._new_part(branch, slot)
 
     def retract(self, branch: Branch) -> None:
         """Take back what a branch, and any task of it, has said since its last record."""
+        self.held = {owner: held for owner, held in self.held.items() if not owner.key.startswith(branch.key)}
         parts = [part for part, (owner, _) in self._loose.items() if owner.key.startswith(branch.key)]
         if parts:
             self._settle(parts)
@@ -159,6 +174,11 @@ class Output:
 
     def record(self, step: e.Step, branch: Branch | None, *, whole: bool = False) -> None:
         """Log a step's start or end, keeping all that a replay which gets this far will not say again."""
+        if self.held and branch:
+            if step.phase in ("started", "completed"):
+                self.release(branch)
+            # Thinking that broke off may end in half of what its rules would have masked.
+            self.held.pop(branch, None)
         if self._loose:
             passed = [branch, *self._ended] if branch else self._ended
             step.ended = [ended.key for ended in self._ended]
@@ -181,6 +201,7 @@ class Output:
         self._ended = [branch for branch in self._ended if branch in owners]
 
     def _branch_ended(self, branch: Branch) -> None:
+        self.release(branch)
         if any(owner is branch for owner, _ in self._loose.values()):
             self._ended.append(branch)
 

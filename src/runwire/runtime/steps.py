@@ -70,6 +70,8 @@ class Steps:
         # Set when the attempt is over, and when no further step should start.
         self.closed = False
         self.frozen = False
+        # The steps that were not started because of that.
+        self.stalled: set[str] = set()
         self._unclaimed = Counter(_likeness(record.start) for record in _reachable(journal))
 
     def branch(self) -> Branch:
@@ -115,6 +117,8 @@ class Steps:
             await self._rule_out_twin(spec, start)
 
         if self.frozen and not outer.final:
+            self.stalled.add(key)
+            self._changed()
             await self._never()
         # A step that paused, or has records of its own, carries on. Any other begins again.
         if not (past and (inner.ahead or spec.kind in WAIT_KINDS)):
