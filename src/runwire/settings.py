@@ -75,6 +75,14 @@ class Settings(BaseSettings):
     """The most unfinished runs in one session."""
     max_running_runs: int = Field(2000, gt=0)
     """How many runs one process works on at once. Others stay queued."""
+    max_runs_per_tenant: int = Field(1500, gt=0)
+    """How many of those one tenant's users can start. Keep it below the total, to leave room for others."""
+    max_runs_per_user: int = Field(25, gt=0)
+    """How many of those one user can start."""
+    max_open_requests_per_user: int = Field(100, gt=0)
+    """The most streams and other requests that one user has open on one process."""
+    max_requests_per_minute: int = Field(1200, gt=0)
+    """The most requests of one user to one process. The API key itself has none of these four quotas."""
     run_timeout_s: float = Field(3600, gt=0)
     """How long a run may go on without pausing."""
 

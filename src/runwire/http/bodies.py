@@ -8,6 +8,8 @@ from pydantic.alias_generators import to_camel
 from runwire.runtime.intake import WhenBusy
 from runwire.runtime.records import OnDisconnect
 
+MOST_ATTACHMENTS = 20
+
 Id = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f]+$")]
 
 
@@ -27,7 +29,7 @@ class AttachmentBody(Body):
         return self
 
 
-Attachments = Annotated[list[AttachmentBody], Field(max_length=20)]
+Attachments = Annotated[list[AttachmentBody], Field(max_length=MOST_ATTACHMENTS)]
 
 
 class ChatBody(Body):

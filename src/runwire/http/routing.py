@@ -7,7 +7,7 @@ from typing import Annotated, Any, NoReturn
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
-from starlette.types import Message
+from starlette.types import Message, Receive, Scope, Send
 
 from runwire.protocol import wire
 from runwire.protocol.errors import Problem
@@ -18,6 +18,7 @@ from runwire.runtime.core import Runtime
 from runwire.runtime.records import SessionKey
 
 MOST_DEPTH = 64
+MOST_VALUES = 500_000
 LARGEST = 2**53
 
 AgentId = Annotated[str, Path(alias="agentId")]
@@ -57,9 +58,13 @@ class Call(Request):
 
     async def json(self) -> Any:
         body = await self.body()
+        nests = body.count(b"[") + body.count(b"{")
+        # Parsed, a body of tiny values takes twenty times its size, and holds up every stream meanwhile.
+        if nests + body.count(b",") > MOST_VALUES:
+            raise BodyProblem("too_large", f"The JSON has over {MOST_VALUES} commas and opening brackets.")
         try:
             value = json.loads(body, parse_constant=_not_json)
-            if body.count(b"[") + body.count(b"{") > MOST_DEPTH:
+            if nests > MOST_DEPTH:
                 _check_depth(value)
         except RecursionError:
             raise BodyProblem("too_large", f"The JSON is nested more than {MOST_DEPTH} deep.") from None
@@ -120,7 +125,16 @@ class GuardedRoute(OpenRoute):
     """Identifies the caller before a byte of the body is read."""
 
     async def admit(self, call: Call) -> None:
-        call.scope["runwire.user"] = await call.app.state.access.authenticate(call)
+        user = await call.app.state.access.authenticate(call)
+        call.runtime.quotas.begin_request(user)
+        call.scope["runwire.user"] = user
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().handle(scope, receive, send)
+        finally:
+            if user := scope.get("runwire.user"):
+                scope["app"].state.runtime.quotas.end_request(user)
 
 
 def guarded(prefix: str, tag: str) -> APIRouter:

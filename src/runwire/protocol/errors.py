@@ -17,6 +17,7 @@ PROBLEMS: dict[str, tuple[int, str]] = {
     "invalid_request": (422, "A field or parameter is not valid"),
     "invalid_arguments": (422, "The edited arguments are not valid"),
     "queue_full": (429, "The session has too many unfinished runs"),
+    "over_quota": (429, "The user or tenant has too many runs, streams or requests"),
     "internal_error": (500, "A fault in the server; see its log"),
     "unavailable": (503, "The store is failing or the server is stopping"),
 }

@@ -19,6 +19,7 @@ from runwire.runtime.feed import Feed
 from runwire.runtime.files import Files
 from runwire.runtime.intake import Intake
 from runwire.runtime.presence import Presence
+from runwire.runtime.quotas import Quotas
 from runwire.runtime.reading import Reading
 from runwire.runtime.records import SessionKey
 from runwire.runtime.scheduler import Scheduler
@@ -43,6 +44,7 @@ class Runtime:
         self.writer = Writer(store, self.feed)
         self.scheduler = Scheduler(self)
         self.sessions = Sessions(store, self.writer, self.scheduler.plan)
+        self.quotas = Quotas(settings)
         self.presence = Presence(self)
 
         self.intake = Intake(self)

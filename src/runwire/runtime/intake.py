@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec import Struct, field
 
 from runwire.protocol import events as e
+from runwire.protocol import wire
 from runwire.protocol.errors import Problem
 from runwire.protocol.text import clip
 from runwire.protocol.users import User
@@ -27,6 +28,7 @@ WhenBusy = Literal["queue", "reject", "interrupt"]
 # How long, and how many, cancels that overtook their messages are remembered.
 _EARLY_CANCEL_MS = 10 * 60 * 1000
 _EARLY_CANCELS = 64
+METADATA_BYTES = 256 * 1024
 
 
 class Submission(Struct, kw_only=True):
@@ -46,9 +48,24 @@ class Intake:
         self._settings = runtime.settings
 
     async def send(self, key: SessionKey, user: User, message: Submission) -> Accepted:
-        return await self._runtime.sessions.edit(
-            key, user, lambda e: self.accept(e, user, message), create=True
-        )
+        quotas, counted = self._runtime.quotas, False
+
+        async def work(edit: Edit) -> Accepted:
+            nonlocal counted
+            idle = not edit.session.active
+            accepted = await self.accept(edit, user, message)
+            if idle and edit.session.active and not counted:
+                # Counted until the run is, or messages that share a commit would all pass.
+                quotas.check_runs(user)
+                quotas.begin_run(user)
+                counted = True
+            return accepted
+
+        try:
+            return await self._runtime.sessions.edit(key, user, work, create=True)
+        finally:
+            if counted:
+                quotas.end_run(user)
 
     def check(self, text: str, has_attachments: bool) -> None:
         """Refuse what no session could take."""
@@ -62,6 +79,8 @@ class Intake:
     async def accept(self, edit: Edit, user: User, message: Submission) -> Accepted:
         """Add a message to an edit. Sending the same message again joins the first one's run."""
         self.check(message.text, bool(message.attachments))
+        if message.metadata and len(wire.dumps(message.metadata)) > METADATA_BYTES:
+            raise Problem("too_large", f"The metadata is over {METADATA_BYTES} bytes.")
         files = [file.file_id for file in message.attachments]
         digest = fingerprint(
             message.text, files, message.metadata or None, message.when_busy, message.on_disconnect

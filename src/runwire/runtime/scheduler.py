@@ -86,6 +86,7 @@ class Scheduler:
     def _launch(self, key: SessionKey, run: RunRecord, lease: Work, journal: Journal | None) -> None:
         execution = self.running[key.log] = Execution(self._runtime, key, run, lease, journal)
         self._runtime.feed.hold(key.log)
+        self._runtime.quotas.begin_run(run.user)
         if self.draining:
             execution.drain(now=True)
         self._tasks.add(task := asyncio.create_task(execution.main(), context=Context()))
@@ -94,6 +95,7 @@ class Scheduler:
     def _finished(self, execution: Execution, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         self._runtime.feed.release(execution.key.log)
+        self._runtime.quotas.end_run(execution.run.user)
         if self._room() <= 0:
             self._wake.set()
         if self.running.get(execution.key.log) is execution:
