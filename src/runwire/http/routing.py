@@ -12,7 +12,7 @@ from starlette.types import Message, Receive, Scope, Send
 from runwire.protocol import wire
 from runwire.protocol.errors import Problem
 from runwire.protocol.text import mend_all
-from runwire.protocol.users import User
+from runwire.protocol.users import RESERVED, User
 from runwire.runtime.agent import ID_PATTERN
 from runwire.runtime.core import Runtime
 from runwire.runtime.records import SessionKey
@@ -22,7 +22,7 @@ MOST_VALUES = 500_000
 LARGEST = 2**53
 
 AgentId = Annotated[str, Path(alias="agentId")]
-SessionId = Annotated[str, Path(alias="sessionId", pattern=f"^{ID_PATTERN}$")]
+SessionId = Annotated[str, Path(alias="sessionId", pattern=f"^{RESERVED}?{ID_PATTERN}$")]
 AfterSequence = Annotated[int | None, Query(alias="afterSequence", ge=-1, le=LARGEST)]
 Cursor = Annotated[str | None, Query(max_length=400, description="The `nextCursor` of the last page.")]
 

@@ -14,6 +14,7 @@ from runwire.runtime import retention
 from runwire.runtime.agent import BaseAgent, Resource
 from runwire.runtime.answers import Answers
 from runwire.runtime.branches import watch_tasks
+from runwire.runtime.claims import Claimer
 from runwire.runtime.ending import Observer
 from runwire.runtime.feed import Feed
 from runwire.runtime.files import Files
@@ -39,6 +40,8 @@ class Runtime:
         self.store = store
         self.agents = agents
         self.observers: list[Observer] = []
+        # By queue.
+        self.claimers: dict[str, Claimer] = {}
         self.ticker = Ticker(settings.flush_ms / 1000)
         self.feed = Feed(store, settings.heartbeat_s)
         self.writer = Writer(store, self.feed)
@@ -91,16 +94,16 @@ class Runtime:
     @asynccontextmanager
     async def _working(self) -> AsyncIterator[None]:
         watch_tasks()
-        writing = self._writing = self.spawn(self.writer.run())
+        self._writing = self.spawn(self.writer.run())
         self.spawn(self.feed.run())
-        self.spawn(self.scheduler.claim_due_work())
+        self.spawn(self.scheduler.claimer.run())
         self.spawn(self.scheduler.tend_running())
         if self.settings.retention_days:
             self.spawn(retention.enforce(self, self.settings.retention_days))
         try:
             yield
         finally:
-            if not (writing.done() or writing.cancelling()):
+            if not self.halted:
                 await self.drain()
             for task in self._tasks:
                 task.cancel()
@@ -118,6 +121,11 @@ class Runtime:
         self._writing.cancel()
         self.scheduler.halt()
         self.feed.close()
+
+    @property
+    def halted(self) -> bool:
+        """Whether nothing more can be committed."""
+        return self._writing.done() or bool(self._writing.cancelling())
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Start background work that ends with the runtime, and belongs to no request or run."""
@@ -142,4 +150,5 @@ class Runtime:
             self.spawn(self.scheduler.refresh(log))
 
     def scheduled(self, queue: str) -> None:
-        self.scheduler.wake()
+        if claimer := self.claimers.get(queue):
+            claimer.wake()

@@ -87,7 +87,8 @@ async def end_run(
     # History leaves out a message that was withdrawn before its run began, and one that failed with no
     # reply: if the provider refused it, it would refuse every later turn too.
     turn = transcript.turn(journal) if began else []
-    edit.put(f"turn/{run.version}", [] if status == "failed" and len(turn) == 1 else turn)
+    if not run.forget:
+        edit.put(f"turn/{run.version}", [] if status == "failed" and len(turn) == 1 else turn)
 
 
 def _closings(journal: Journal, parts: list[v.Part], status: Status) -> Iterator[e.Data]:

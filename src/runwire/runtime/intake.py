@@ -153,6 +153,14 @@ class Intake:
                 await end_run(edit, run, Cancelled(reason), self._runtime.observers)
         return [run.run_id for run in runs]
 
+    def forget(self, edit: Edit) -> None:
+        """Have later runs begin with no history, which stops at the first missing turn. The log stays."""
+        session = edit.session
+        if run := session.run(session.last_version):
+            run.forget = True
+        else:
+            edit.put(f"turn/{session.last_version}", None)
+
     async def cancel(
         self, key: SessionKey, user: User, run_id: str | None = None, message_id: str | None = None
     ) -> list[str]:

@@ -86,6 +86,8 @@ class RunRecord(Struct, omit_defaults=True):
     # Crashes since the number of finished steps was last `progress`.
     crashes: int = 0
     progress: int = 0
+    # Whether later runs begin with no history.
+    forget: bool = False
 
     @property
     def held(self) -> bool:

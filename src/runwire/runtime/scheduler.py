@@ -5,43 +5,35 @@ while a run is running, due now when one is ready, due at the first expiry while
 """
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from runwire.protocol.clock import now_ms
 from runwire.protocol.errors import RunError
 from runwire.runtime import waits
 from runwire.runtime.attempt import Stop
+from runwire.runtime.claims import Claimer
 from runwire.runtime.ending import Cancelled, Failed, Outcome, end_run
 from runwire.runtime.execution import INTERRUPTED, Execution
 from runwire.runtime.journal import Journal
 from runwire.runtime.records import RunRecord, Session, SessionKey, new_id
-from runwire.runtime.sessions import SYSTEM, Edit, Fenced
-from runwire.runtime.writer import Result
-from runwire.store.base import Change, Refusal, StoreError, Work
+from runwire.runtime.sessions import SYSTEM, Edit
+from runwire.store.base import StoreError, Work
 
 if TYPE_CHECKING:
     from runwire.runtime.core import Runtime
 
-log = logging.getLogger("runwire")
-
 _MOST_CRASHES = 3
-_CLAIM_BATCH = 200
 
 
 class Scheduler:
     def __init__(self, runtime: "Runtime") -> None:
         self._runtime = runtime
         self._settings = runtime.settings
-        self._lease_ms = round(runtime.settings.lease_s * 1000)
-        self._wake = asyncio.Event()
-        self._next_look = 0.0
+        queues = [f"runs/{agent_id}" for agent_id in runtime.agents]
+        self.claimer = Claimer(runtime, queues, self._take, self._room, self._ours)
         self._tasks: set[asyncio.Task[None]] = set()
         self.running: dict[str, Execution] = {}
         self.draining = False
@@ -59,7 +51,7 @@ class Scheduler:
             return
         ready = run.status == "queued" or run.wake
         if ready and self._room() > 0 and key.agent_id in self._runtime.agents:
-            work = Work(queue, key.log, edit.now + self._lease_ms, new_id("lease"), held=True)
+            work = Work(queue, key.log, edit.now + self.claimer.lease_ms, new_id("lease"), held=True)
             if run.status == "paused":
                 # Whoever answered may not be the one who asked, and need not stay to watch.
                 run.on_disconnect = "continue"
@@ -69,12 +61,11 @@ class Scheduler:
         else:
             due = edit.now if ready else min(pending.expires for pending in run.waits.values())
             work = Work(queue, key.log, due, new_id("due"))
-            edit.then.append(partial(self.wake, due))
+            edit.then.append(partial(self.claimer.wake, due))
         edit.change.schedule.append(work)
 
-    def wake(self, due: int = 0) -> None:
-        if due < self._next_look:
-            self._wake.set()
+    def _ours(self, work: Work) -> bool:
+        return work.key in self.running and self.running[work.key].lease.token == work.token
 
     def _room(self) -> int:
         return 0 if self.draining else self._settings.max_running_runs - len(self.running)
@@ -97,7 +88,7 @@ class Scheduler:
         self._runtime.feed.release(execution.key.log)
         self._runtime.quotas.end_run(execution.run.user)
         if self._room() <= 0:
-            self._wake.set()
+            self.claimer.wake()
         if self.running.get(execution.key.log) is execution:
             del self.running[execution.key.log]
 
@@ -107,48 +98,8 @@ class Scheduler:
             with suppress(StoreError):
                 execution.hear(await self._runtime.sessions.read(execution.key, SYSTEM))
 
-    async def claim_due_work(self) -> None:
-        while True:
-            self._wake.clear()
-            self._next_look = float("inf")
-            try:
-                self._next_look = await self._claim()
-            except StoreError:
-                self._next_look = now_ms() + 500
-            with suppress(TimeoutError):
-                async with asyncio.timeout(max(self._next_look - now_ms(), 0) / 1000):
-                    await self._wake.wait()
-
-    async def _claim(self) -> int:
-        """Claim what is due, and say when to look again."""
-        now = now_ms()
-        # Others' leases are taken without a hint, so look at least once in the life of one.
-        again = now + self._lease_ms
-        queues = [f"runs/{agent_id}" for agent_id in self._runtime.agents]
-        found = [work for queue in queues for work in await self._runtime.store.soonest(queue, _CLAIM_BATCH)]
-        due: list[Work] = []
-        for work in sorted(found, key=lambda work: work.due):
-            ours = self.running.get(work.key)
-            if ours and ours.lease.token == work.token:
-                # Late only because this process was held up. The renewal is on its way.
-                again = min(again, max(work.due, now + 100))
-            elif work.due > now:
-                again = min(again, work.due)
-            elif len(due) < self._room():
-                due.append(work)
-        if not due:
-            return again
-        return now if all(await asyncio.gather(*map(self._take, due))) else now + 500
-
-    async def _take(self, work: Work) -> bool:
-        try:
-            await self._runtime.sessions.edit(SessionKey.parse(work.key), SYSTEM, self._attend, fence=work)
-        except Fenced:
-            pass
-        except Exception:
-            log.exception("Cannot take up session %s.", work.key)
-            return False
-        return True
+    async def _take(self, work: Work) -> None:
+        await self._runtime.sessions.edit(SessionKey.parse(work.key), SYSTEM, self._attend, fence=work)
 
     async def _attend(self, edit: Edit) -> None:
         if not edit.session.active:
@@ -183,21 +134,12 @@ class Scheduler:
         while True:
             await asyncio.sleep(min(settings.lease_s, settings.watch_timeout_s, settings.run_timeout_s) / 4)
             for execution in list(self.running.values()):
-                self._renew(execution)
+                self.claimer.renew(execution.lease, partial(execution.stop, Stop.FENCED))
                 if time.monotonic() - execution.began > settings.run_timeout_s:
                     message = f"The run took longer than {settings.run_timeout_s:g} s."
                     execution.stop(Failed(RunError(message, code="run_timeout", retryable=True)))
                 else:
                     self._runtime.presence.check(execution)
-
-    def _renew(self, execution: Execution) -> None:
-        def renewed(result: Result) -> None:
-            if result is Refusal.FENCED:
-                execution.stop(Stop.FENCED)
-
-        if not self._runtime.writer.failure:
-            lease = replace(execution.lease, due=now_ms() + self._lease_ms)
-            self._runtime.writer.submit(Change(execution.key.log, lease, schedule=[lease]), renewed)
 
     def halt(self) -> None:
         """Drop every run without a word to the store, as a crash would."""

@@ -10,7 +10,7 @@ from runwire.protocol.clock import now_ms
 from runwire.protocol.errors import Problem
 from runwire.protocol.events import AgentState, Data
 from runwire.protocol.states import Status, move
-from runwire.protocol.users import User
+from runwire.protocol.users import RESERVED, User
 from runwire.runtime.journal import Journal
 from runwire.runtime.records import SESSION, RunRecord, Session, SessionKey, decoder, load, run_version
 from runwire.runtime.writer import Result, Writer
@@ -42,6 +42,11 @@ def check_owner(key: SessionKey, session: Session, caller: Caller) -> None:
         and (caller.operator or caller.id == session.owner)
     ):
         raise not_found(key)
+
+
+def _may_create(key: SessionKey, user: User) -> bool:
+    """Only the sender of a chat message, whose id is reserved too, begins a session with a reserved id."""
+    return not key.session_id.startswith(RESERVED) or (user.id.startswith(RESERVED) and not user.operator)
 
 
 class Edit:
@@ -115,7 +120,7 @@ class Sessions:
                 (stored,) = await self._store.get(key.log, [SESSION])
                 session: Session = decoder(Session).decode(stored) if stored else Session()
                 edit = Edit(self._store, key, session, fence)
-                if create and session.owner is None and isinstance(caller, User):
+                if create and session.owner is None and isinstance(caller, User) and _may_create(key, caller):
                     session.owner, session.created = caller.id, edit.now
                 check_owner(key, session, caller)
                 result = await work(edit)

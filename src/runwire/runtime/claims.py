@@ -1,0 +1,100 @@
+"""Finding due work and keeping its lease, for runs and for whoever else has a queue in the store."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from runwire.protocol.clock import now_ms
+from runwire.runtime.sessions import Fenced
+from runwire.runtime.writer import Result
+from runwire.store.base import Change, Refusal, StoreError, Work
+
+if TYPE_CHECKING:
+    from runwire.runtime.core import Runtime
+
+log = logging.getLogger("runwire")
+
+_BATCH = 200
+
+
+class Claimer:
+    """
+    Args:
+        take: Commits a change that is fenced by the work, and moves or removes it.
+        room: How much more this process can take.
+        ours: Whether this process holds that very lease.
+    """
+
+    def __init__(
+        self,
+        runtime: "Runtime",
+        queues: Sequence[str],
+        take: Callable[[Work], Awaitable[object]],
+        room: Callable[[], int],
+        ours: Callable[[Work], bool],
+    ) -> None:
+        self._runtime = runtime
+        self._take, self._room, self._ours = take, room, ours
+        self._wake = asyncio.Event()
+        self._next_look = 0.0
+        self.lease_ms = round(runtime.settings.lease_s * 1000)
+        self._queues = queues
+        runtime.claimers |= dict.fromkeys(queues, self)
+
+    def wake(self, due: int = 0) -> None:
+        if due < self._next_look:
+            self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            self._wake.clear()
+            self._next_look = float("inf")
+            try:
+                self._next_look = await self._claim()
+            except StoreError:
+                self._next_look = now_ms() + 500
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(self._next_look - now_ms(), 0) / 1000):
+                    await self._wake.wait()
+
+    async def _claim(self) -> int:
+        """Claim what is due, and say when to look again."""
+        now = now_ms()
+        # Others' leases are taken without a hint, so look at least once in the life of one.
+        again = now + self.lease_ms
+        found = [work for queue in self._queues for work in await self._runtime.store.soonest(queue, _BATCH)]
+        due: list[Work] = []
+        for work in sorted(found, key=lambda work: work.due):
+            if self._ours(work):
+                # Late only because this process was held up. The renewal is on its way.
+                again = min(again, max(work.due, now + 100))
+            elif work.due > now:
+                again = min(again, work.due)
+            elif len(due) < self._room():
+                due.append(work)
+        if not due:
+            return again
+        return now if all(await asyncio.gather(*map(self._try, due))) else now + 500
+
+    async def _try(self, work: Work) -> bool:
+        try:
+            await self._take(work)
+        except Fenced:
+            pass
+        except Exception:
+            log.exception("Cannot take up %s of %s.", work.key, work.queue)
+            return False
+        return True
+
+    def renew(self, lease: Work, lost: Callable[[], object]) -> None:
+        def renewed(result: Result) -> None:
+            if result is Refusal.FENCED:
+                lost()
+
+        if not self._runtime.writer.failure:
+            lease = replace(lease, due=now_ms() + self.lease_ms)
+            self._runtime.writer.submit(Change(lease.key, lease, schedule=[lease]), renewed)
