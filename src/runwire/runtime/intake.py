@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, field
@@ -40,6 +40,8 @@ class Submission(Struct, kw_only=True):
     on_disconnect: OnDisconnect = "grace"
     # Whether the caller stays on this request for the answer.
     attached: bool = False
+    # Adds the caller's own writes to the commit that creates a run, given its version.
+    along: Callable[[Edit, int], Awaitable[None]] | None = None
 
 
 class Intake:
@@ -120,6 +122,8 @@ class Intake:
         edit.emit(run, e.AgentState("queued"))
         journal = edit.fresh[version] = Journal(run)
         journal.apply(opening)
+        if message.along:
+            await message.along(edit, version)
         if cancelled:
             await end_run(edit, run, Cancelled("requested"), self._runtime.observers, journal)
         return run

@@ -5,6 +5,8 @@ In the group named after a session's log:    In groups that span sessions:
     message/{id}   MessageRecord                 owned      {tenant}/{agent}/{owner}/{age}/{session}
     run/{version}  RunRecord, once it has ended  approvals  {tenant}/{approver or *}/{time}/{id}
     turn/{version} what later turns see of it
+    history/{version}  the keys of the turns that a run sees, if its caller chose them
+    said/{digest}  a turn that a caller posted
     wait/{id}      Wait
     file/{id}      Attachment
 """

@@ -78,7 +78,7 @@ class Trajectory:
 
         call = msgspec.convert(step.input, ModelInput)
         turns: list[list[Message]] = []
-        if call.history_from:
+        if call.history_from is not None:
             async for version, turn in turns_before(self._store, key.log, run.version):
                 if version < call.history_from:
                     break

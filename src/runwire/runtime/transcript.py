@@ -1,6 +1,7 @@
 """What later turns see of a run. It is worked out once, when the run ends, however it ends."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from runwire.protocol.messages import Message, Reply
 from runwire.protocol.text import clip
 from runwire.protocol.views import CardPart, InputPart, TextPart
 from runwire.runtime.journal import Journal, StepRecord
-from runwire.runtime.records import decoder
+from runwire.runtime.records import decoder, load
 from runwire.store.base import Store
 
 # A tool's result is cut to this for the model. The trajectory has all of it.
@@ -146,15 +147,19 @@ def _missing_results(journal: Journal, messages: list[Message]) -> list[Message]
     return results
 
 
+async def turn_keys(store: Store, log: str, version: int) -> Iterator[str]:
+    """The records that make up a run's history, newest first: its caller's choice, else all earlier runs."""
+    chosen = await load(store, log, f"history/{version}", list[str])
+    return (f"turn/{v}" for v in range(version - 1, 0, -1)) if chosen is None else reversed(chosen)
+
+
 async def turns_before(store: Store, log: str, version: int) -> AsyncIterator[tuple[int, list[Message]]]:
-    """Earlier runs' turns, newest first. They have all ended, so every attempt at a run sees the same."""
-    size = 4
-    while version > 1:
-        versions = range(version - 1, max(version - 1 - size, 0), -1)
-        for number, value in zip(
-            versions, await store.get(log, [f"turn/{v}" for v in versions]), strict=True
-        ):
+    """Earlier turns, newest first and numbered down from `version`. Every attempt at a run sees the same."""
+    keys, size = await turn_keys(store, log, version), 4
+    while batch := list(islice(keys, size)):
+        for value in await store.get(log, batch):
             if value is None:
                 return
-            yield number, decoder(list[Message]).decode(value)
-        version, size = versions[-1], min(size * 2, 64)
+            version -= 1
+            yield version, decoder(list[Message]).decode(value)
+        size = min(size * 2, 64)
