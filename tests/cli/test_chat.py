@@ -73,6 +73,25 @@ async def test_ctrl_c_cancels_and_a_restart_is_ridden_out(tmp_path):
     assert [run.status for run in runs] == ["cancelled", "completed", "failed"]
 
 
+async def test_keys_pressed_too_early_approve_nothing_and_a_second_ctrl_c_leaves(tmp_path):
+    gate = asyncio.Event()
+    async with support(["Wait", gate, Call("refund", amount=1)], ["Hanging", HANG]) as harness:
+        with Terminal("chat", "Go", **beside(harness, tmp_path)) as terminal:
+            await terminal.see("Wait")
+            terminal.press("y\r")
+            gate.set()
+            await terminal.type("n", at="[e]dit:")
+            await terminal.type("", at="(optional):")
+            await terminal.see("Hanging")
+            await harness.stop(crash=True)
+            terminal.press(CTRL_C)
+            await terminal.see("Ctrl-C again leaves")
+            terminal.press(CTRL_C)
+            assert await terminal.status() == 130
+    assert "Rejected by operator" in terminal.text
+    assert "Traceback" not in terminal.text
+
+
 async def test_approving_editing_rejecting_and_waiting_for_someone_else(tmp_path):
     calls = [Call("refund", amount=n) for n in (1, 2, 3)]
     async with support(*calls, Call("wire"), "All done.") as harness:

@@ -30,7 +30,9 @@ async def test_curl_and_the_chat_get_a_streamed_answer(tmp_path):
         async with Client(server.url, (tmp_path / ".runwire/api-key").read_text()) as client:
             run = await client.session("assistant", "s").result()
     assert run.status == "completed"
-    assert re.findall("[A-Za-z]+", run.response)[-1] in terminal.text.partition("France?")[2]
+    # Not every word, since Markdown hides a few, such as a code block's language.
+    words, shown = re.findall("[A-Za-z]+", run.response), terminal.text.partition("France?")[2]
+    assert sum(word in shown for word in words) > len(words) / 2
 
 
 async def test_the_manuals_commands_run(tmp_path):

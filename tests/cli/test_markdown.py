@@ -1,5 +1,6 @@
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.console import Console
 
 from runwire.cli.terminal import markdown
 
@@ -36,3 +37,11 @@ def test_printing_settled_blocks_as_they_come_gives_the_same_document(pieces):
         printed += outline(rest[:length])
         rest = rest[length:]
     assert printed + outline(rest) == outline("".join(pieces))
+
+
+def test_nothing_is_cut_off_at_the_margin():
+    long = "z" * 100
+    console = Console(width=40)
+    with console.capture() as capture:
+        console.print(markdown.render(f"|a|b|\n|-|-|\n|1|{long}|\n\n```\n{long}\n```\n\n- {long}"))
+    assert capture.get().count("z") == 300

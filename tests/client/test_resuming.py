@@ -97,7 +97,7 @@ async def test_an_address_that_never_answered_fails_at_once():
         async with Client(f"http://127.0.0.1:{unused.getsockname()[1]}", patience=None) as client:
             with pytest.raises(Problem) as caught:
                 await client.agents()
-    assert caught.value.code == "unreachable"
+    assert (caught.value.code, "nothing is listening" in caught.value.detail) == ("unreachable", True)
 
 
 @pytest.mark.parametrize("answer", [response(200, b"<html>"), response(404), response(302, location="/x")])

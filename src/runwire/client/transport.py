@@ -211,8 +211,7 @@ class Transport:
                     raise problem
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            why = str(error) if not isinstance(error, TimeoutError) else "it is silent"
-            problem = Problem("unreachable", f"Cannot reach {link.url}: {' '.join(why.split())}", 503)
+            problem = Problem("unreachable", f"Cannot reach {link.url}: {_cause(error)}.", 503)
             # An address that has never answered is more likely wrong than restarting.
             wrong = aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientResponseError
             if isinstance(error, wrong) and not link.reached:
@@ -231,6 +230,14 @@ class Transport:
             detail = self.strange(f"HTTP {response.status} {response.reason}").detail
             return Problem("bad_response", detail, response.status)
         return Problem(document.code, document.detail, response.status)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "it is silent"
+    if isinstance(error.__cause__, ConnectionRefusedError):
+        return "nothing is listening there"
+    return " ".join(str(error).split())
 
 
 def _without_request(error: Exception) -> Exception | None:

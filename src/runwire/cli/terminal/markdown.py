@@ -1,7 +1,9 @@
 """Markdown that is still being written."""
 
 from markdown_it import MarkdownIt
-from rich.markdown import Markdown
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import Markdown, TableElement
+from rich.table import Table
 
 from runwire.cli.terminal.text import safe
 
@@ -12,9 +14,23 @@ _parser.disable("reference")
 _blocks = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["reference", "inline"])
 
 
+class _WholeTable(TableElement):
+    """Rich would cut a long word short, and in an answer that is often a URL or an id."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Markdown(Markdown):
+    elements = Markdown.elements | {"table_open": _WholeTable}
+
+
 def render(text: str) -> Markdown:
     # Without hyperlinks, a link's address is in plain sight.
-    markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    markdown = _Markdown("", code_theme="ansi_dark", hyperlinks=False)
     markdown.parsed = _parser.parse(safe(text))
     for block in markdown.parsed:
         for token in block.children or ():
