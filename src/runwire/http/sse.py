@@ -56,6 +56,8 @@ async def watching(runtime: Runtime, stream: Stream, receive: Receive) -> AsyncI
 
 
 class EventStream(Response):
+    """`render` may end the response early, without that being a hang-up, by setting the stream's `over`."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -64,6 +66,8 @@ class EventStream(Response):
         *,
         headers: Mapping[str, str] | None = None,
         may_be_empty: bool = False,
+        opening: bytes = b"",
+        closing: Callable[[], bytes] = bytes,
     ) -> None:
         self.status_code, self.background = 200, None
         self.raw_headers = _HEADERS + [(k.encode(), v.encode()) for k, v in (headers or {}).items()]
@@ -71,6 +75,8 @@ class EventStream(Response):
         self._stream = stream
         self._render = render
         self._may_be_empty = may_be_empty
+        self._opening = opening
+        self._closing = closing
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         stream, render, last = self._stream, self._render, None
@@ -79,13 +85,13 @@ class EventStream(Response):
             rest = await stream.leftovers() if self._may_be_empty else None
             status, headers = (204, _HEADERS[1:2]) if rest == [] else (200, self.raw_headers)
             await send({"type": "http.response.start", "status": status, "headers": headers})
-            body = render(rest) if rest else b""
+            body = render(rest) if rest else self._opening
             while not stream.over and scope["method"] != "HEAD":
                 if body:
                     await send({"type": "http.response.body", "body": body, "more_body": True})
                 entries = await stream.next()
                 body = render(entries) if entries else b"" if stream.over else HEARTBEAT
-            last = body
+            last = body + self._closing()
         # Outside the block, because finishing the response looks like a disconnect from in there.
         if last is not None:
             await send({"type": "http.response.body", "body": last})

@@ -1,0 +1,225 @@
+"""The Vercel AI SDK's UI message stream. A chat is a session, and a run is one assistant message."""
+
+from typing import Any
+
+from fastapi import Response
+from pydantic import Field, StrictBool
+
+from runwire.http.dialects import history, replies
+from runwire.http.dialects.translator import DONE, STREAM, Fault, Place, ToolUse, Translator, data_line
+from runwire.http.openapi import returns
+from runwire.http.routing import AgentId, Call, SessionId, guarded, respond
+from runwire.protocol import events as e
+from runwire.protocol import views
+from runwire.runtime.intake import Submission
+from runwire.runtime.records import run_version
+from runwire.runtime.sessions import SYSTEM
+
+router = guarded("/v1/agents/{agentId}/ai-sdk", "dialects")
+
+_REASONS = {"stop": "stop", "length": "length", "content_filter": "content-filter"}
+
+
+class UiApproval(history.OpenBody):
+    id: str
+    approved: StrictBool | None = None
+    reason: str | None = None
+
+
+class UiPart(history.OpenBody):
+    type: str
+    text: str = ""
+    url: str = ""
+    filename: str | None = None
+    state: str | None = None
+    approval: UiApproval | None = None
+
+
+class UiMessage(history.OpenBody):
+    id: str = ""
+    role: str
+    parts: list[UiPart] = Field(default_factory=list)
+
+
+class UiRequest(history.OpenBody):
+    id: history.SessionName
+    messages: list[UiMessage] = Field(default_factory=list)
+    message: UiMessage | None = None
+    trigger: str | None = None
+    message_id: str | None = None
+
+
+class UiStop(history.OpenBody):
+    assistant_message: UiMessage | None = None
+
+
+@router.post("", responses=STREAM)
+async def ai_sdk(call: Call, agent_id: AgentId, body: UiRequest) -> Response:
+    """Send a chat's last message, or the approval responses in it. Other fields become the run's metadata."""
+    key, messages = call.key(agent_id, body.id), [*body.messages, *filter(None, [body.message])]
+    if messages and (decided := _decisions(messages[-1])):
+        return await _UiStream(call, await replies.answer(call, key, decided), continues=True).respond()
+    posted = history.Posted()
+    for message in messages:
+        texts = [part.text for part in message.parts if part.type == "text"]
+        urls = [(part.url, part.filename) for part in message.parts if part.type == "file"]
+        posted.add(message.role, "\n".join(texts), message.id, urls)
+    place = await history.send(call, key, posted, Submission(text="", metadata=body.model_extra))
+    return await _UiStream(call, place).respond()
+
+
+def _decisions(message: UiMessage) -> list[replies.Reply]:
+    responded = [part.approval for part in message.parts if part.state == "approval-responded"]
+    return [
+        replies.Reply(approval.id, "approve" if approval.approved else "reject", approval.reason)
+        for approval in responded
+        if approval and message.role == "assistant"
+    ]
+
+
+@router.get("/{sessionId}/stream", responses=STREAM | {204: {"description": "No run is unfinished"}})
+async def ai_sdk_resume(
+    call: Call, agent_id: AgentId, session_id: SessionId, finished: bool = False
+) -> Response:
+    """Replay the unfinished run from its start, and follow it. With `finished=true`, the latest will do."""
+    sessions, key = call.runtime.sessions, call.key(agent_id, session_id)
+    # A page asks as soon as it opens, which for a new chat is before there is a session.
+    if (await sessions.read(key, SYSTEM)).owner is not None:
+        session = await sessions.read(key, call.user)
+        version = session.active[0].version if session.active else session.last_version
+        if (session.active or finished) and (run := await sessions.run(key, session, version)):
+            return await _UiStream(call, Place(key, run.run_id, version, run.after, seen=0)).respond()
+    return Response(status_code=204)
+
+
+@router.post("/{sessionId}/stop", responses=returns(views.Cancelled))
+async def ai_sdk_stop(
+    call: Call, agent_id: AgentId, session_id: SessionId, body: UiStop | None = None
+) -> Response:
+    """Cancel the run of `assistantMessage`, or without one, every unfinished run."""
+    named = body.assistant_message.id.partition(".")[0] if body and body.assistant_message else ""
+    run_id = named if run_version(named) else None
+    return respond(
+        views.Cancelled(await call.runtime.intake.cancel(call.key(agent_id, session_id), call.user, run_id))
+    )
+
+
+class _UiStream(Translator):
+    way_back = "Resume the stream to get it."
+
+    def __init__(self, call: Call, place: Place, *, continues: bool = False) -> None:
+        super().__init__(call, place)
+        # Whether the client adds this response to the message that it has.
+        self._continues = continues
+        self._shown: set[str] = set()
+        # Approvals that have no card, and so are shown as calls of their own.
+        self._bare: set[str] = set()
+        self._after_tools = False
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return super().headers | {"x-vercel-ai-ui-message-stream": "v1"}
+
+    def _send(self, type_: str, **fields: Any) -> None:
+        self.frames.append(data_line({"type": type_, **fields}))
+
+    def opening(self) -> None:
+        if self._continues:
+            self._send("start")
+        else:
+            self._shown, self._after_tools = set(), False
+            run_id, seen = self.place.run_id, self.place.seen
+            self._send("start", messageId=f"{run_id}.{seen}" if seen else run_id)
+            self._send("start-step")
+
+    def _next_step(self) -> None:
+        # The client looks for approvals only in the last step, so one ends only when all its calls have.
+        if self._after_tools and all(tool.status != "started" for tool in self.tools.values()):
+            self._after_tools = False
+            self._send("finish-step")
+            self._send("start-step")
+
+    def begin(self, part_id: str, thinking: bool) -> None:
+        self._next_step()
+        self._send(f"{_kind(thinking)}-start", id=part_id)
+
+    def delta(self, part_id: str, thinking: bool, text: str) -> None:
+        self._send(f"{_kind(thinking)}-delta", id=part_id, delta=text)
+
+    def end(self, part_id: str, thinking: bool) -> None:
+        self._send(f"{_kind(thinking)}-end", id=part_id)
+
+    def tool_started(self, tool: ToolUse) -> None:
+        if tool.id not in self._shown:
+            self._shown.add(tool.id)
+            # `providerExecuted` keeps the client from running a tool of the same name itself.
+            call = {"toolCallId": tool.id, "toolName": tool.name, "input": tool.arguments}
+            self._send("tool-input-available", **call, providerExecuted=True)
+
+    def tool_ended(self, tool: ToolUse) -> None:
+        self.tool_started(tool)
+        self._after_tools = True
+        if tool.status == "succeeded":
+            self._send("tool-output-available", toolCallId=tool.id, output=tool.result)
+        elif tool.status == "rejected":
+            self._send("tool-output-denied", toolCallId=tool.id)
+        else:
+            self._send("tool-output-error", toolCallId=tool.id, errorText=tool.result_text)
+
+    def other(self, data: e.Data) -> None:
+        match data:
+            case e.ApprovalRequired(approval_id=id_) if id_ not in self.gated:
+                self.end_part()
+                self._bare.add(id_)
+                self.gated[id_] = ToolUse(id_, data.tool, data.arguments)
+                self.tool_started(self.gated[id_])
+            case e.ApprovalResolved(approval_id=id_) if id_ in self._bare:
+                tool = self.gated[id_]
+                tool.status, tool.result = (
+                    "succeeded" if data.decision == "approve" else "rejected",
+                    "Approved.",
+                )
+                self.tool_ended(tool)
+            case e.Reference(url=str(url)):
+                self._send("source-url", sourceId=data.part_id, url=url, title=data.title)
+            case e.Reference():
+                file = {"mediaType": "text/plain", "filename": data.source or data.title}
+                self._send("source-document", sourceId=data.part_id, title=data.title, **file)
+            case e.Artifact():
+                self._send("file", url=self.file_url(data), mediaType=data.media_type)
+            case e.Rag() | e.StructuredBlock():
+                self._send(f"data-{data.type}", data=data, transient=True)
+
+    def paused(self) -> None:
+        for id_, question in self.questions.items():
+            if isinstance(question, e.InputRequired):
+                self._send("text-start", id=id_)
+                self.delta(id_, False, question.prompt)
+                self.end(id_, False)
+            elif self.may_decide(question):
+                self.tool_started(tool := self.gated[id_])
+                asked = {"approvalId": self.ticket(id_), "approvalDescriptor": question}
+                self._send("tool-approval-request", toolCallId=tool.id, **asked)
+            else:
+                self._send("data-approval", id=id_, data=question)
+        self._finish("tool-calls")
+
+    def finished(self, ending: e.Complete | e.Cancel) -> None:
+        if isinstance(ending, e.Complete):
+            self._finish(_REASONS.get(ending.finish_reason, "other"))
+        else:
+            self._send("abort", reason=ending.reason)
+            self.frames.append(DONE)
+
+    def _finish(self, reason: str) -> None:
+        self._send("finish-step")
+        self._send("finish", finishReason=reason)
+        self.frames.append(DONE)
+
+    def failed(self, fault: Fault) -> None:
+        self._send("error", errorText=fault.message)
+        self.frames.append(DONE)
+
+
+def _kind(thinking: bool) -> str:
+    return "reasoning" if thinking else "text"

@@ -1,0 +1,193 @@
+"""Reading a request for a completion, and refusing one in OpenAI's way."""
+
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Request, Response
+from msgspec.structs import replace
+from pydantic import BaseModel, Field
+
+from runwire.http import problems
+from runwire.http.dialects import history, replies
+from runwire.http.dialects.openai import completions, prompts, sessions
+from runwire.http.dialects.translator import STREAM, Fault, Place
+from runwire.http.routing import AgentId, Call, GuardedRoute, respond
+from runwire.protocol.errors import Problem
+from runwire.runtime.intake import Submission
+from runwire.runtime.records import SessionKey, new_id
+from runwire.runtime.sessions import SYSTEM
+
+log = logging.getLogger("runwire")
+
+
+class _Route(GuardedRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def reworded(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except Exception as error:
+                return _refusal(request, error)
+
+        return reworded
+
+
+def _refusal(request: Request, error: Exception) -> Response:
+    problem = problems.as_problem(error)
+    if problem.code == "internal_error":
+        log.error("A request for a completion failed.", exc_info=error)
+    code = "model_not_found" if problem.code == "unknown_agent" else problem.code
+    fault = Fault(400 if problem.status == 422 else problem.status, code, problem.detail)
+    response = respond(completions.error_body(fault), fault.status)
+    for name, value in problems.render(error).headers.items():
+        response.headers.setdefault(name, value)
+    if "runwire.run" in request.scope:
+        response.headers["x-should-retry"] = "false"
+    return response
+
+
+router = APIRouter(prefix="/v1", tags=["dialects"], route_class=_Route)
+
+
+class CompletionImage(BaseModel):
+    url: str
+
+
+class CompletionFile(BaseModel):
+    file_data: str
+    filename: str | None = None
+
+
+class CompletionPart(BaseModel):
+    type: Literal["text", "image_url", "file", "refusal"]
+    text: str = ""
+    image_url: CompletionImage | None = None
+    file: CompletionFile | None = None
+
+
+class CompletionMessage(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: str | list[CompletionPart] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content if part.text)
+        return self.content or ""
+
+    @property
+    def urls(self) -> list[tuple[str, str | None]]:
+        parts = self.content if isinstance(self.content, list) else []
+        images: list[tuple[str, str | None]] = [
+            (part.image_url.url, None) for part in parts if part.image_url
+        ]
+        return images + [(part.file.file_data, part.file.filename) for part in parts if part.file]
+
+
+class CompletionStreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class CompletionRequest(BaseModel):
+    """Sampling options and `tools` are accepted and ignored: the agent has its own."""
+
+    model: str
+    messages: list[CompletionMessage] = Field(min_length=1)
+    stream: bool | None = None
+    stream_options: CompletionStreamOptions | None = None
+    n: Literal[1] | None = None
+    user: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+@router.get("/models")
+async def openai_models(call: Call) -> Response:
+    """The agents, as models."""
+    return respond({"object": "list", "data": [_model(agent_id) for agent_id in call.runtime.agents]})
+
+
+@router.get("/models/{agentId}")
+async def openai_model(call: Call, agent_id: AgentId) -> Response:
+    """One agent, as a model."""
+    return respond(_model(call.runtime.agent(agent_id).id))
+
+
+def _model(agent_id: str) -> dict[str, Any]:
+    return {"id": agent_id, "object": "model", "created": 0, "owned_by": "runwire"}
+
+
+@router.post("/chat/completions", responses=STREAM)
+async def openai_completions(
+    call: Call,
+    body: CompletionRequest,
+    session_id: Annotated[history.SessionName | None, Header(alias="Runwire-Session-Id")] = None,
+) -> Response:
+    """Run the agent that `model` names. With `Runwire-Session-Id`, that session's history is used."""
+    place = await _begin(call, body, session_id)
+    call.scope["runwire.run"] = place.run_id
+    if not body.stream:
+        return await completions.Whole(call, place).wait()
+    with_usage = bool(body.stream_options and body.stream_options.include_usage)
+    return await completions.Chunks(call, place, with_usage=with_usage).respond()
+
+
+async def _begin(call: Call, body: CompletionRequest, session_id: str | None) -> Place:
+    posted, pause, answers = _conversation(body.messages)
+    if pause and answers and session_id in (None, pause.session_id):
+        return await replies.answer(call, call.key(body.model, pause.session_id), answers)
+    message = Submission(text="", metadata=body.metadata, on_disconnect="cancel")
+    if session_id is None:
+        return await sessions.send(
+            call, body.model, posted, message, body.user, pause.session_id if pause else None
+        )
+    key = call.key(body.model, session_id)
+    if answers := await _answers_to_stored_pause(call, key, posted.message.text):
+        return await replies.answer(call, key, answers)
+    # A new id each time, or the same words again would count as an edit of the first message.
+    posted.turns = [replace(posted.message, id=new_id("turn"))]
+    return await history.send(call, key, posted, message)
+
+
+def _conversation(
+    messages: list[CompletionMessage],
+) -> tuple[history.Posted, prompts.Pause | None, list[replies.Reply]]:
+    """The history, the prompt that the last message follows, and its replies to that.
+
+    Prompts and their replies are left out of the history, or the model would learn to write them.
+    """
+    posted = history.Posted()
+    asking: prompts.Pause | None = None
+    pause: prompts.Pause | None = None
+    answers: list[replies.Reply] = []
+    for message in messages:
+        text = message.text
+        if message.role == "assistant":
+            text, asking = prompts.split(text)
+            pause, answers = None, []
+        elif message.role == "user":
+            pause, asking = asking, None
+            if answers := prompts.read(text, pause) if pause else []:
+                continue
+        posted.add(message.role, text, urls=message.urls)
+    return posted, pause, answers
+
+
+async def _answers_to_stored_pause(call: Call, key: SessionKey, text: str) -> list[replies.Reply]:
+    """A caller that names its session need not post the prompt back."""
+    runtime = call.runtime
+    head = await runtime.store.head(key.log)
+    session = await runtime.sessions.read(key, SYSTEM)
+    if not (session.active and (run := session.active[0]).status == "paused"):
+        return []
+    mine = [id_ for id_, pending in run.waits.items() if pending.asks(call.user)]
+    answers = prompts.read(
+        text, prompts.Pause(key.session_id, [f"{id_}.{head}" for id_ in mine or run.waits])
+    )
+    if answers and call.headers.get("x-stainless-retry-count", "0") != "0":
+        # OpenAI's clients retry by themselves, and by now the run may be asking about something else.
+        raise Problem(
+            "already_decided", "A retried answer may be meant for an earlier approval. Send it again."
+        )
+    return answers

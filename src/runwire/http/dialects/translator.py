@@ -1,0 +1,285 @@
+"""What every dialect's stream has in common: following one run, and knowing what its client has seen."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from msgspec import Struct
+
+from runwire.http.openapi import returns
+from runwire.http.routing import Call
+from runwire.http.sse import EventStream
+from runwire.protocol import events as e
+from runwire.protocol import wire
+from runwire.protocol.wire import Entry
+from runwire.runtime.journal import run_entries
+from runwire.runtime.records import SessionKey
+from runwire.runtime.streams import Stream, Until
+
+Question = e.ApprovalRequired | e.InputRequired
+
+STREAM = returns(also={"text/event-stream": {}})
+DONE = b"data: [DONE]\n\n"
+
+_CALL_KINDS = frozenset({"toolCall", "skillCall", "subAgent"})
+_NO_RESULT = {
+    "rejected": "The call was rejected.",
+    "cancelled": "The call was not made.",
+    "unknown": "The call was interrupted, and may or may not have taken effect.",
+}
+_STATUSES = {"model_rate_limited": 429, "interrupted": 503, "model_timeout": 504, "run_timeout": 504}
+
+
+class Place(Struct, frozen=True):
+    """A run, and the last of its events that the client has, or `None` for a run that has just begun."""
+
+    key: SessionKey
+    run_id: str
+    version: int
+    after: int
+    seen: int | None = None
+
+
+class Fault(Struct, frozen=True):
+    status: int
+    code: str
+    message: str
+    # Whether the run failed, and not just this response.
+    of_run: bool = False
+
+
+class ToolUse(Struct):
+    id: str
+    name: str
+    arguments: Any
+    status: str = "started"
+    result: Any = None
+
+    @property
+    def result_text(self) -> str:
+        return self.result if isinstance(self.result, str) else wire.dumps(self.result).decode()
+
+
+def data_line(value: Any) -> bytes:
+    return b"data: %b\n\n" % wire.dumps(value)
+
+
+class Translator(ABC):
+    """One response. A dialect overrides the hooks that it has words for, and they add to `frames`.
+
+    Events that the client already has go through the hooks too, and what those add is dropped. That is how
+    a response picks up in mid-run, with no state but the log.
+    """
+
+    until: Until = "pause"
+    # How a client can get the right answer after `retracted` has ended its stream.
+    way_back = "Read the run from its start."
+
+    def __init__(self, call: Call, place: Place) -> None:
+        self.call = call
+        self.place = place
+        self.frames: list[bytes] = []
+        # The event being translated.
+        self.entry = Entry(place.after, place.version, "", b"")
+        self.tools: dict[str, ToolUse] = {}
+        self.questions: dict[str, Question] = {}
+        # The call that each approval is about, where it has a card.
+        self.gated: dict[str, ToolUse] = {}
+        self.ended = False
+        # The open part, and whether it is thinking.
+        self._part: tuple[str, bool] | None = None
+        self._texts: set[str] = set()
+        # Parts known to be retracted, which a replay leaves out.
+        self.withdrawn: set[str] = set()
+
+    def opening(self) -> None: ...  # noqa: B027
+
+    def begin(self, part_id: str, thinking: bool) -> None: ...  # noqa: B027
+
+    @abstractmethod
+    def delta(self, part_id: str, thinking: bool, text: str) -> None: ...
+
+    def end(self, part_id: str, thinking: bool) -> None: ...  # noqa: B027
+
+    def tool_started(self, tool: ToolUse) -> None: ...  # noqa: B027
+
+    def tool_ended(self, tool: ToolUse) -> None: ...  # noqa: B027
+
+    def other(self, data: e.Data) -> None:  # noqa: B027
+        """Any event that has no hook of its own."""
+
+    def retracted(self, part_ids: list[str]) -> None:
+        """Text that the client has is void. Most dialects cannot take it back."""
+        self.fail(
+            Fault(409, "retracted", f"The answer was begun again, and the run goes on. {self.way_back}")
+        )
+
+    def paused(self) -> None: ...  # noqa: B027
+
+    @abstractmethod
+    def finished(self, ending: e.Complete | e.Cancel) -> None: ...
+
+    @abstractmethod
+    def failed(self, fault: Fault) -> None: ...
+
+    def ticket(self, question_id: str) -> str:
+        """Names a question to a client, which gives it back with the answer: see `replies`."""
+        return f"{question_id}.{self.entry.sequence}"
+
+    def may_decide(self, approval: e.ApprovalRequired) -> bool:
+        user, approvers = self.call.user, approval.approvers
+        return approvers is None or user.id in approvers or (user.operator and "operator" in approvers)
+
+    def file_url(self, file: e.Artifact) -> str:
+        key = self.place.key
+        names = {"agentId": key.agent_id, "sessionId": key.session_id, "fileId": file.file_id}
+        path = self.call.app.url_path_for("download", **names)
+        return str(self.call.url.replace(path=self.call.scope.get("root_path", "") + path, query=""))
+
+    async def follow(self) -> Stream:
+        """Catch up with what the client has, and give the stream of the rest."""
+        place, runtime = self.place, self.call.runtime
+        session = await runtime.sessions.read(place.key, self.call.user)
+        if place.seen is not None:
+            run = await runtime.sessions.run_by_id(place.key, session, place.run_id)
+            async for entry in run_entries(runtime.store, place.key.log, run):
+                if entry.sequence <= place.seen and entry.type != "step":
+                    self._translate(entry)
+                elif entry.type == "retract" and isinstance(data := entry.data(), e.Retract):
+                    self.withdrawn.update(data.part_ids)
+                self.frames.clear()
+                self.ended = False
+        start = max(place.after, place.seen or 0)
+        self.stream = Stream(runtime, place.key, session, start, self.until, version=place.version)
+        return self.stream
+
+    async def respond(self) -> EventStream:
+        stream = await self.follow()
+        self.opening()
+        return EventStream(
+            self.call.runtime,
+            stream,
+            self.render,
+            headers=self.headers,
+            opening=self._take(),
+            closing=self.close,
+        )
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"runwire-run-id": self.place.run_id, "runwire-session-id": self.place.key.session_id}
+
+    def render(self, entries: list[Entry]) -> bytes:
+        for entry in entries:
+            self._translate(entry)
+            if self.ended:
+                self.stream.over = True
+                break
+        return self._take()
+
+    def close(self) -> bytes:
+        """No stream just stops: clients would take what they have for the whole answer."""
+        if self.ended:
+            return b""
+        if self.stream.cut_short:
+            self.fail(Fault(503, "unavailable", "The server is stopping. The run is stored, and will go on."))
+        elif self.questions and self.until == "pause":
+            self.end_part()
+            self.paused()
+        else:
+            self.fail(Fault(410, "gone", "The run has ended, or its session was deleted."))
+        return self._take()
+
+    def fail(self, fault: Fault) -> None:
+        self.end_part()
+        self.failed(fault)
+        self.ended = True
+
+    def end_part(self) -> None:
+        if self._part:
+            self.end(*self._part)
+            self._part = None
+
+    def _take(self) -> bytes:
+        frames, self.frames = self.frames, []
+        return b"".join(frames)
+
+    def _translate(self, entry: Entry) -> None:
+        self.entry, data = entry, entry.data()
+        if isinstance(data, dict) or getattr(data, "part_id", None) in self.withdrawn:
+            return
+        match data:
+            case e.Token() | e.ThinkingContent():
+                self._write(data.part_id, isinstance(data, e.ThinkingContent), data.text)
+            case e.ThinkingEnd():
+                self.end_part()
+            case e.StructuredBlock() if data.kind in _CALL_KINDS:
+                self._use(data)
+            case e.Retract():
+                self._retract(data.part_ids)
+            case e.Complete() | e.Cancel():
+                self.end_part()
+                self.finished(data)
+                self.ended = True
+            case e.Error():
+                status = _STATUSES.get(data.code, 502 if data.code.startswith("model_") else 500)
+                self.fail(Fault(status, data.code, data.message, of_run=True))
+            case _:
+                self._note(data)
+                self.other(data)
+
+    def _write(self, part_id: str, thinking: bool, text: str) -> None:
+        if self._part != (part_id, thinking):
+            self.end_part()
+            self._part = part_id, thinking
+            self.begin(part_id, thinking)
+            if not thinking:
+                self._texts.add(part_id)
+        self.delta(part_id, thinking, text)
+
+    def _use(self, card: e.StructuredBlock) -> None:
+        fields = card.fields
+        if (tool := self.tools.get(card.part_id)) is None:
+            tool = ToolUse(card.part_id, str(fields.get("name", card.kind)), fields.get("arguments", {}))
+            self.tools[tool.id] = tool
+            self.end_part()
+            self.tool_started(tool)
+        tool.arguments, tool.result = (
+            fields.get("arguments", tool.arguments),
+            fields.get("result", tool.result),
+        )
+        if card.status != "started":
+            self._end_use(tool, card.status)
+
+    def _end_use(self, tool: ToolUse, status: str) -> None:
+        if tool.status == "started":
+            tool.status = status
+            if tool.result is None and status != "succeeded":
+                tool.result = _NO_RESULT.get(status, "The tool failed.")
+            self.tool_ended(tool)
+
+    def _retract(self, part_ids: list[str]) -> None:
+        self.withdrawn.update(part_ids)
+        for part_id in part_ids:
+            if tool := self.tools.get(part_id):
+                self._end_use(tool, "cancelled")
+        if not self._texts.isdisjoint(part_ids):
+            self.end_part()
+            self.retracted(part_ids)
+
+    def _note(self, data: e.Data) -> None:
+        match data:
+            case e.ApprovalRequired():
+                self.questions[data.approval_id] = data
+                taken = {self.gated[id_].id for id_ in self.questions if id_ in self.gated}
+                # The person decides by what the card shows, so it must show just what is asked.
+                wanted = (data.tool, data.arguments, "started")
+                for tool in self.tools.values():
+                    if (tool.name, tool.arguments, tool.status) == wanted and tool.id not in taken:
+                        self.gated[data.approval_id] = tool
+                        break
+            case e.InputRequired():
+                self.questions[data.request_id] = data
+            case e.ApprovalResolved():
+                self.questions.pop(data.approval_id, None)
+            case e.InputReceived():
+                self.questions.pop(data.request_id, None)
