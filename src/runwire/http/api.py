@@ -5,13 +5,14 @@ from functools import cache, partial
 from fastapi import FastAPI, Response
 from starlette.middleware.cors import CORSMiddleware
 
-from runwire.http import openapi, problems
+from runwire.http import dialects, openapi, problems
 from runwire.http.auth import Access
 from runwire.http.routes import chat, console, files, health, listings, sign_in, trajectory
 from runwire.runtime.core import Runtime
 
 ROUTERS = [chat.router, files.router, trajectory.router, listings.router, health.router]
 ROUTERS += [sign_in.router, sign_in.open_router, console.router]
+ROUTERS += dialects.ROUTERS
 
 
 def build_api(runtime: Runtime, access: Access) -> FastAPI:
@@ -35,6 +36,6 @@ def build_api(runtime: Runtime, access: Access) -> FastAPI:
             allow_credentials="*" not in origins,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["Runwire-Run-Id", "Retry-After", "Content-Disposition"],
+            expose_headers=["Runwire-Run-Id", "Runwire-Session-Id", "Retry-After", "Content-Disposition"],
         )
     return api
