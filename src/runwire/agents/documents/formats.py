@@ -88,7 +88,10 @@ def check(name: str, size: int, media_type: str = "") -> Callable[[bytes], str]:
 
 def to_text(data: bytes, name: str, media_type: str = "") -> str:
     """The text, with headings and tables as in Markdown. It blocks: in a server, use `read_document`."""
-    reader = check(name, len(data), media_type)
+    return read_with(check(name, len(data), media_type), data, name)
+
+
+def read_with(reader: Callable[[bytes], str], data: bytes, name: str) -> str:
     try:
         text = reader(data)
     except (office.Refused, SetupError) as error:
