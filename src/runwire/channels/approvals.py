@@ -1,0 +1,147 @@
+"""Approvals in a chat: the prompt, and reading a typed or clicked decision."""
+
+import json
+import re
+import zlib
+from typing import Literal, NamedTuple
+
+from runwire.channels.base import Channel
+from runwire.channels.lanes import Content, Lane
+from runwire.protocol import events as e
+from runwire.protocol.errors import Problem
+from runwire.protocol.users import RESERVED, User
+from runwire.runtime import waits
+from runwire.runtime.core import Runtime
+from runwire.runtime.records import Approving, RunRecord, SessionKey, Wait
+from runwire.runtime.sessions import Edit
+
+_VERDICT = re.compile(
+    r"(approve|reject|同意|拒绝)(?:\s*([0-9]{5})(?:[\s,，:：]+(.+))?|[.。!！]?)", re.I | re.S
+)
+# What a platform would show as something else: a tag, or the end of a code block.
+_MARKUP = re.compile(r"<(?=[A-Za-z/!@])|`")
+
+
+class Verdict(NamedTuple):
+    decision: Literal["approve", "reject"]
+    code: str | None
+    reason: str | None
+
+
+def read_verdict(text: str) -> Verdict | None:
+    if not (found := _VERDICT.fullmatch(text.strip())):
+        return None
+    approves = found[1].lower() in ("approve", "同意")
+    return Verdict("approve" if approves else "reject", found[2], found[3] and found[3][:4000])
+
+
+def code_of(approval_id: str) -> str:
+    return f"{zlib.crc32(approval_id.encode()) % 100_000:05}"
+
+
+def user_prefix(channel: Channel) -> str:
+    return f"{RESERVED}{channel.name}:"
+
+
+def prompt(
+    channel: Channel, lane: Lane, run: RunRecord, wait: Wait, request: e.ApprovalRequired
+) -> tuple[str, Content | None]:
+    """The text to send, and the buttons to follow it."""
+    prefix, code = user_prefix(channel), code_of(wait.id)
+    here = [user.removeprefix(prefix) for user in wait.pending.asked if user.startswith(prefix)]
+    own = wait.pending.asks(run.user)
+    # Nobody is invited to approve arguments that the prompt has to hide.
+    hidden = isinstance(wait.question, Approving) and wait.question.arguments != request.arguments
+    if not own and (hidden or not (lane.group and here)):
+        return channel.notice("approval_elsewhere", tool=request.tool), None
+    arguments = _plain(json.dumps(request.arguments, ensure_ascii=False, indent=1))
+    details = f"```\n{arguments}\n```" if channel.always_markdown else arguments
+    details = f"{request.reason}\n{details}" if request.reason else details
+    text = channel.notice(
+        "approval" if own else "approval_by",
+        code=code,
+        by=", ".join(here),
+        tool=request.tool,
+        details=details,
+    )
+    choices = {channel.notice("approve"): f"approve {code}", channel.notice("reject"): f"reject {code}"}
+    return text, Content(f"{request.tool} ({code})", choices) if channel.buttons else None
+
+
+def _plain(text: str) -> str:
+    """The same JSON, with nothing in it that could hide or reorder what the approver reads."""
+    text = _MARKUP.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return "".join(char if char == "\n" or char.isprintable() else json.dumps(char)[1:-1] for char in text)
+
+
+async def decide_elsewhere(
+    runtime: Runtime, channel: Channel, own: SessionKey, user: User, verdict: Verdict
+) -> str | None:
+    """Decide, as a named approver, in someone else's session. Gives the notice to send, if there was one."""
+    found, cursor = [], None
+    while True:
+        page = await waits.list_approvals(runtime.store, user, cursor, 200)
+        found += [info for info in page.approvals if code_of(info.approval_id) == verdict.code]
+        if not (cursor := page.next_cursor):
+            break
+    if len(found) != 1:
+        return None
+    info = found[0]
+    if (key := SessionKey.of(user.tenant, info.agent_id, info.session_id)) == own:
+        return None
+    try:
+        await runtime.answers.decide(key, user, info.approval_id, verdict.decision, verdict.reason)
+    except Problem as problem:
+        if problem.code == "unavailable":
+            raise
+        return channel.notice("lapsed")
+    return _decided(channel, verdict, info.tool)
+
+
+async def decide_here(
+    runtime: Runtime, channel: Channel, edit: Edit, lane: Lane, user: User, verdict: Verdict
+) -> str | None:
+    """Decide in the sender's own session. Gives the notice, "" for none, or `None` if it is no decision."""
+    pending = {
+        wait_id: pending
+        for run in edit.session.active
+        for wait_id, pending in run.waits.items()
+        if pending.kind == "approval"
+    }
+    if not (pending or verdict.code or lane.group):
+        # In a direct chat, the word may be meant for the agent.
+        return None
+    tools = {
+        wait_id: wait.question.request.tool
+        for wait_id in pending
+        if pending[wait_id].asks(user)
+        and (wait := await edit.get(f"wait/{wait_id}", Wait))
+        and isinstance(wait.question, Approving)
+    }
+    meant = [wait_id for wait_id in tools if verdict.code in (None, code_of(wait_id))]
+    if not meant:
+        return channel.notice("not_yours")
+    if len(meant) > 1:
+        waiting = "\n".join(f"{code_of(wait_id)} {tools[wait_id]}" for wait_id in meant)
+        return channel.notice("which", code=code_of(meant[0]), waiting=waiting)
+    if not verdict.code and _is_unseen(lane, meant[0]):
+        return ""
+    answer = e.ApprovalResolved(meant[0], verdict.decision, user.id, verdict.reason)
+    try:
+        await runtime.answers.resolve(edit, user, answer)
+    except Problem:
+        return channel.notice("lapsed")
+    # After the last decision the answer follows, and a notice would only use up the reply allowance.
+    return _decided(channel, verdict, tools[meant[0]]) if len(pending) > 1 else ""
+
+
+def _is_unseen(lane: Lane, wait_id: str) -> bool:
+    """A bare "approve" cannot be about a prompt that has yet to be sent."""
+    for place, delivery in enumerate(lane.queue):
+        if delivery.wait_id == wait_id:
+            return not (delivery.sent or (place == 0 and (lane.sending or lane.doubt is not None)))
+    return False
+
+
+def _decided(channel: Channel, verdict: Verdict, tool: str) -> str:
+    return channel.notice("approved" if verdict.decision == "approve" else "rejected", tool=tool)

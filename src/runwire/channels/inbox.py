@@ -1,0 +1,202 @@
+"""One channel's inbox. A message's receipt, its reply target and its run are one commit.
+
+A message with files, and any that follows it, waits in the session's backlog until they are downloaded.
+"""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from runwire.channels import approvals, previews
+from runwire.channels.backlog import Backlog
+from runwire.channels.base import Channel
+from runwire.channels.lanes import Lane, Slot
+from runwire.channels.leases import guarded
+from runwire.channels.messages import Failure, Inbound
+from runwire.channels.notices import Notice
+from runwire.channels.outbox import Outbox
+from runwire.protocol import events as e
+from runwire.protocol import wire
+from runwire.protocol.clock import iso
+from runwire.protocol.errors import Problem
+from runwire.protocol.users import RESERVED, User
+from runwire.runtime.core import Runtime
+from runwire.runtime.intake import Submission
+from runwire.runtime.records import SessionKey
+from runwire.runtime.sessions import Edit
+from runwire.store.base import StoreError
+
+log = logging.getLogger("runwire")
+
+# Why a run was cancelled, when the user asked in the chat and has been told there.
+STOPPED = "stopped"
+
+_PICK_UP = frozenset({"1", "more", "继续"})
+_REFUSALS: dict[str, Notice] = {"too_large": "too_long", "queue_full": "busy"}
+# Fields of a raw message that would let their reader send to the chat, or fetch its files.
+_SECRET_FIELDS = frozenset(
+    {"sessionWebhook", "response_url", "aeskey", "downloadCode", "pictureDownloadCode"}
+)
+
+
+class Inbox:
+    def __init__(self, runtime: Runtime, channel: Channel, outbox: Outbox) -> None:
+        self._runtime = runtime
+        self._channel = channel
+        self._outbox = outbox
+        self._agent_id = channel.agent or next(iter(runtime.agents))
+        self.backlog = Backlog(runtime, channel, self._handle)
+        # Messages from a socket that are not stored yet.
+        self.unstored: set[asyncio.Task[None]] = set()
+
+    def key(self, message: Inbound) -> SessionKey:
+        digest = hashlib.sha256(wire.dumps([message.group, message.sender])).hexdigest()[:24]
+        return SessionKey.of(self._channel.tenant, self._agent_id, f"{RESERVED}{self._channel.name}.{digest}")
+
+    def _user(self, message: Inbound) -> User:
+        return User(approvals.user_prefix(self._channel) + message.sender, self._channel.tenant)
+
+    async def receive(self, message: Inbound, slot: Slot | None = None) -> tuple[Lane, bool] | None:
+        """Gives the lane as the message left it, and whether more is to come. A stranger gives `None`."""
+        channel, key, user = self._channel, self.key(message), self._user(message)
+        if not all(0 < len(name) <= 256 for name in (message.id, message.sender, message.group or "-")):
+            raise Problem("invalid_request", "A message's id, sender and group must be 1 to 256 characters.")
+        if channel.allow is not None and message.sender not in channel.allow:
+            log.info("Channel %r ignored %r, who is not in its `allow` list.", channel.name, message.sender)
+            return None
+        receipt, decided = f"inbox/{message.id}", None
+        verdict = None if message.media else approvals.read_verdict(message.text)
+        if verdict and verdict.code and await self._runtime.store.get(key.log, [receipt]) == [None]:
+            decided = await approvals.decide_elsewhere(self._runtime, channel, key, user, verdict)
+
+        async def work(edit: Edit) -> tuple[Lane, bool]:
+            lane = await self._outbox.lane(edit)
+            is_new = await guarded(edit, receipt, object) is None
+            if slot and not (lane.answered and lane.answered.message_id == message.id):
+                lane.slot = slot
+            elif not is_new:
+                return lane, False
+            if is_new:
+                edit.put(receipt, self._receipt(edit, message))
+                await self._admit(edit, lane, message, verdict, decided)
+            self._outbox.plan(edit, lane)
+            return lane, bool(edit.session.holds) or _is_working(edit)
+
+        return await self._runtime.sessions.edit(key, user, work, create=True)
+
+    def receive_soon(self, message: Inbound, acknowledge: Callable[[], Awaitable[object]] | None) -> None:
+        async def keep_trying() -> None:
+            while True:
+                try:
+                    await self.receive(message)
+                    break
+                except (Problem, StoreError) as error:
+                    if isinstance(error, Problem) and error.code != "unavailable":
+                        log.warning("Channel %r refused a message: %s", self._channel.name, error)
+                        break
+                    await asyncio.sleep(0.2)
+            if acknowledge:
+                with suppress(Failure, ConnectionError):
+                    await acknowledge()
+
+        self.unstored.add(task := self._runtime.spawn(keep_trying()))
+        task.add_done_callback(self.unstored.discard)
+
+    def _receipt(self, edit: Edit, message: Inbound) -> dict[str, Any]:
+        target = message.target
+        return {
+            "channel": self._channel.name,
+            "tenant": edit.key.tenant,
+            "messageId": message.id,
+            "sender": message.sender,
+            "group": message.group,
+            "replyUntil": target and iso(target.deadline),
+            "replyAllowance": target and target.allowance,
+            "raw": _masked(message.raw),
+        }
+
+    async def _admit(
+        self, edit: Edit, lane: Lane, message: Inbound, verdict: approvals.Verdict | None, notice: str | None
+    ) -> None:
+        picks_up = message.text.strip().lower() in _PICK_UP and self._is_waiting_for_more(edit, lane, message)
+        lane.hear(edit, self._channel, message)
+        if picks_up and not message.media:
+            return
+        if verdict and notice is None:
+            user = self._user(message)
+            notice = await approvals.decide_here(self._runtime, self._channel, edit, lane, user, verdict)
+        if notice:
+            await self._outbox.push(edit, "notice", notice, reply_to=message.id)
+        elif notice is None and not await self.backlog.takes(edit, message):
+            await self._handle(edit, message, [])
+
+    def _is_waiting_for_more(self, edit: Edit, lane: Lane, message: Inbound) -> bool:
+        if not self._channel.pushes and message.target is None:
+            # Nothing reaches this user except in answer to a message.
+            return bool(edit.session.holds) or _is_working(edit)
+        return any(delivery.status == "held" for delivery in lane.queue)
+
+    async def _handle(self, edit: Edit, message: Inbound, files: list[e.Attachment] | None) -> None:
+        """Obey a command or start a run. `files` is `None` if they could not be downloaded."""
+        intake, command = self._runtime.intake, message.text.strip().lower()
+        notice: Notice | None
+        if files is None:
+            notice = "no_media"
+        elif command in ("/new", "/stop"):
+            stopped = await intake.cancel_where(edit, STOPPED, lambda _: True)
+            notice = "new" if command == "/new" else "stopped" if stopped else "idle"
+            if command == "/new":
+                intake.forget(edit)
+        elif command or files:
+            notice = await self._start(edit, message, files)
+        else:
+            notice = "unsupported"
+        if notice:
+            await self._outbox.push(edit, "notice", self._channel.notice(notice), reply_to=message.id)
+
+    async def _start(self, edit: Edit, message: Inbound, files: list[e.Attachment]) -> Notice | None:
+        runtime, channel, user = self._runtime, self._channel, self._user(message)
+        submission = Submission(
+            text=message.text,
+            message_id=message.id,
+            attachments=files,
+            metadata={"channel": channel.name, "sender": message.sender, "group": message.group},
+            on_disconnect="continue",
+        )
+        try:
+            accepted = await runtime.intake.accept(edit, user, submission)
+        except Problem as problem:
+            if problem.code == "unavailable":
+                raise
+            return _REFUSALS.get(problem.code, "unsupported")
+        if run := edit.session.run(accepted.run_version):
+            given = {"text": message.text, "attachments": files}
+            receipt = self._receipt(edit, message)
+            edit.emit(
+                run, e.Step(f"inbox/{message.id}", channel.name, "inbound", "completed", receipt, given)
+            )
+        if channel.preview_s and message.target and accepted.run_version in edit.fresh:
+            follow = partial(previews.follow, runtime, channel, edit.key, user, accepted, message.target)
+            edit.then.append(lambda: runtime.spawn(follow()))
+        return None
+
+
+def _is_working(edit: Edit) -> bool:
+    """Whether a run will end or ask something without anyone's help."""
+    return any(run.status != "paused" or run.wake for run in edit.session.active[:1])
+
+
+def _masked(value: Any, name: str = "") -> Any:
+    if name in _SECRET_FIELDS:
+        return "***"
+    if isinstance(value, dict):
+        return {key: _masked(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, name) for item in value]
+    if isinstance(value, str) and name.lower().endswith("url") and "?" in value:
+        return value.partition("?")[0] + "?***"
+    return value

@@ -1,0 +1,175 @@
+"""What one channel has yet to send for one session, in order, and the rules that move it. No I/O.
+
+In the session's group, `lane/{channel}` is a `Lane` and `delivery/{id}` is a delivery's `Content`.
+"""
+
+import random
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from runwire.channels import deliveries
+from runwire.channels.base import Channel
+from runwire.channels.deliveries import Delivery
+from runwire.channels.messages import Dead, Expired, Failure, Hold, Inbound, Retry, Target, Unknown
+from runwire.channels.views import Status
+from runwire.protocol.text import clip, scrub
+from runwire.runtime.sessions import Edit
+
+_MOST_TARGETS = 32
+# The longest backoff, in units of `backoff_s`. It is longer when each attempt may show the user a repeat.
+_LONGEST, _LONGEST_IN_DOUBT = 120, 3600
+
+
+class Interrupted(Unknown):
+    """The node that was sending it stopped."""
+
+
+class Missed(Failure):
+    """The request whose response was to carry it has gone."""
+
+
+class Content(Struct, omit_defaults=True):
+    text: str
+    buttons: dict[str, str] = field(default_factory=dict)
+
+
+class Slot(Struct):
+    """A webhook request that waits, until some time, for a part to put in its response."""
+
+    message_id: str
+    until: int
+
+
+class Answered(Struct):
+    """The part that went in the response to a message, and so goes in the response to its redelivery."""
+
+    message_id: str
+    delivery_id: str
+    index: int
+    more: bool
+
+
+class Lane(Struct, omit_defaults=True):
+    sender: str = ""
+    group: str | None = None
+    queue: list[Delivery] = field(default_factory=list)
+    # Oldest first.
+    targets: list[Target] = field(default_factory=list)
+    # The target of the next part's attempts. A retry keeps it, so that the platform can spot a repeat.
+    pinned: Target | None = None
+    # Whether a node has the lease and is sending the next part.
+    sending: bool = False
+    # If that part may have arrived already: the way that it went, or "" if no way would spot a repeat.
+    doubt: str | None = None
+    # For each of the channel's rates, when all that was sent will have been paid for.
+    paces: list[int] = field(default_factory=list)
+    slot: Slot | None = None
+    answered: Answered | None = None
+
+    def hear(self, edit: Edit, channel: Channel, message: Inbound) -> None:
+        """The user has written, which opens a way to them."""
+        self.sender, self.group = message.sender, message.group
+        if message.target:
+            older = [] if channel.targets == "newest" else [t for t in self.targets if t.usable(edit.now)]
+            self.targets = [*older, replace(message.target)][-_MOST_TARGETS:]
+        for delivery in self.queue:
+            if delivery.status == "held":
+                revive(edit, delivery)
+
+    def target(self, channel: Channel, reply_to: str | None, now: int) -> Target | None:
+        usable = [target for target in self.targets if target.usable(now)]
+        own = [target for target in usable if target.message_id == reply_to]
+        choices = own or (usable if channel.targets != "own" else [])
+        return choices[-1] if choices else None
+
+    def pin(self, channel: Channel, now: int) -> None:
+        if not (self.pinned and now < self.pinned.deadline):
+            self.pinned = None
+            if target := self.target(channel, self.queue[0].reply_to, now):
+                target.used += 1
+                self.pinned = replace(target)
+
+    def has_more(self, channel: Channel, now: int) -> bool:
+        """Whether, after the next part, the user must write to get the rest."""
+        left = sum(delivery.parts - delivery.sent for delivery in self.queue)
+        return left > 1 and not channel.pushes and self.target(channel, None, now) is None
+
+    def ready_at(self, channel: Channel) -> int:
+        """When the next part may go. A third of each rate may go at once, and the rest is spread out."""
+        paced = (pace - (burst - 1) * gap for pace, (burst, gap) in self._paces(channel))
+        return max([self.queue[0].due, *paced])
+
+    def spend(self, channel: Channel, now: int) -> None:
+        self.paces = [max(pace, now) + gap for pace, (_, gap) in self._paces(channel)]
+
+    def _paces(self, channel: Channel) -> list[tuple[int, tuple[int, int]]]:
+        paces = []
+        for index, (count, seconds) in enumerate(channel.rates):
+            burst = max(count // 3, 1)
+            pace = self.paces[index] if index < len(self.paces) else 0
+            paces.append((pace, (burst, round(seconds * 1000 / (count - burst)))))
+        return paces
+
+    def hold(self, edit: Edit, cause: str | None) -> None:
+        self.pinned = None
+        for delivery in self.queue:
+            if delivery.status != "held":
+                delivery.since, delivery.cause = edit.now, cause
+                deliveries.save(edit, delivery, "held")
+
+    def finish(self, edit: Edit, status: Status) -> None:
+        deliveries.save(edit, self.queue.pop(0), status)
+        self.pinned = self.doubt = None
+
+    def settle(self, edit: Edit, channel: Channel, failure: Failure | None) -> None:
+        """Apply the outcome of an attempt at the next part."""
+        head, self.sending = self.queue[0], False
+        head.attempts += 1
+        head.cause = clip(scrub(str(failure)), 500) if failure else None
+        if failure is None or isinstance(failure, Unknown):
+            way = self.pinned.message_id if self.pinned else "push"
+            way = way if channel.is_idempotent(self.pinned) else ""
+            if self.doubt is not None and not (way and way == self.doubt):
+                head.repeats += 1
+            self.doubt = way
+        match failure:
+            case None:
+                head.sent, head.failures, head.due = head.sent + 1, 0, 0
+                self.pinned = self.doubt = None
+                if head.sent == head.parts:
+                    return self.finish(edit, "delivered")
+            case Dead():
+                return self.finish(edit, "dead")
+            case Missed():
+                self.answered = None
+            case Expired() | Hold():
+                if used := self.pinned:
+                    self.targets = [t for t in self.targets if t.message_id != used.message_id]
+                self.pinned = None
+                # The user may have written during the attempt.
+                if not (used and isinstance(failure, Expired)) and not self.target(
+                    channel, head.reply_to, edit.now
+                ):
+                    return self.hold(edit, head.cause)
+            case Interrupted():
+                pass
+            case _ if edit.now - head.since >= channel.give_up_s * 1000:
+                head.cause = f"Gave up after {head.attempts} attempts. {head.cause}"
+                return self.finish(edit, "dead")
+            case _:
+                head.failures += 1
+                head.due = edit.now + self._backoff_ms(channel, head.failures, failure)
+        deliveries.save(edit, head, "pending" if self.doubt is None else "unknown")
+
+    def _backoff_ms(self, channel: Channel, failures: int, failure: Failure) -> int:
+        longest = _LONGEST_IN_DOUBT if isinstance(failure, Unknown) and not self.doubt else _LONGEST
+        seconds: float = channel.backoff_s * min(2 ** (failures - 1), longest) * random.uniform(0.5, 1)
+        asked = min(failure.after_s, channel.give_up_s) if isinstance(failure, Retry) else 0
+        return round((asked + seconds) * 1000)
+
+
+def revive(edit: Edit, delivery: Delivery) -> None:
+    """Have a delivery tried now, with all of its time ahead of it."""
+    delivery.since, delivery.failures, delivery.due = edit.now, 0, 0
+    deliveries.save(edit, delivery, "unknown" if delivery.status == "unknown" else "pending")

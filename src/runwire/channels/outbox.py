@@ -1,0 +1,271 @@
+"""One channel's outbox. A message joins it in the commit that causes it, and any node may send it.
+
+A commit marks a part as being sent before it leaves, and another records the outcome. So a node that finds
+the mark under a lapsed lease knows that the outcome is unknown.
+"""
+
+import asyncio
+import logging
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from runwire import metrics
+from runwire.channels import deliveries
+from runwire.channels.base import Channel
+from runwire.channels.deliveries import CONTENT, Delivery
+from runwire.channels.lanes import Answered, Content, Interrupted, Lane, Missed, revive
+from runwire.channels.leases import Leases, guarded, hold_session, patiently
+from runwire.channels.messages import Failure, Part, Unknown
+from runwire.channels.splitting import size, split
+from runwire.channels.views import Kind
+from runwire.protocol import events as e
+from runwire.protocol import wire
+from runwire.protocol.clock import now_ms
+from runwire.protocol.text import clip, mend
+from runwire.runtime.core import Runtime
+from runwire.runtime.records import RunRecord, SessionKey, load, run_version
+from runwire.runtime.sessions import SYSTEM, Edit, Fenced
+from runwire.store.base import Work
+
+log = logging.getLogger("runwire")
+
+_MOST_SENDS = 100
+
+
+@dataclass
+class Waiter:
+    """This node's side of a `Slot`: the request takes `text`, and says whether its response was `written`."""
+
+    message_id: str
+    text: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
+    written: asyncio.Future[bool] = field(default_factory=asyncio.Future)
+    chosen: bool = False
+
+
+class Outbox:
+    def __init__(self, runtime: Runtime, channel: Channel) -> None:
+        self._runtime = runtime
+        self._channel = channel
+        self._record = f"lane/{channel.name}"
+        # An edit reads the store as it was before it, and may come to the lane several times.
+        self._lanes: WeakKeyDictionary[Edit, Lane] = WeakKeyDictionary()
+        self.leases = Leases(runtime, f"outbox/{channel.name}", self._take, _MOST_SENDS)
+        # By log.
+        self.waiters: dict[str, Waiter] = {}
+
+    async def lane(self, edit: Edit) -> Lane:
+        """Whoever changes it must call `plan`."""
+        if edit not in self._lanes:
+            self._lanes[edit] = await guarded(edit, self._record, Lane) or Lane()
+        return self._lanes[edit]
+
+    async def push(
+        self,
+        edit: Edit,
+        kind: Kind,
+        text: str,
+        run: RunRecord | None = None,
+        *,
+        reply_to: str | None = None,
+        wait_id: str | None = None,
+        buttons: Content | None = None,
+    ) -> None:
+        lane, text = await self.lane(edit), mend(text)
+        reply_to = run.message_id if run else reply_to
+        contents = [Content(text)] if kind == "callback" else self._split(edit, lane, text, reply_to)
+        contents += [buttons] if buttons else []
+        delivery = Delivery(
+            id=deliveries.new_delivery_id(edit.now),
+            channel=self._channel.name,
+            kind=kind,
+            agent_id=edit.key.agent_id,
+            session_id=edit.key.session_id,
+            preview=clip(text, 120),
+            parts=len(contents),
+            created=edit.now,
+            updated=edit.now,
+            since=edit.now,
+            run_id=run.run_id if run else None,
+            recipient=lane.sender or None,
+            reply_to=reply_to,
+            wait_id=wait_id,
+            buttons=buttons is not None,
+        )
+        edit.put(CONTENT + delivery.id, contents)
+        deliveries.save(edit, delivery)
+        lane.queue.append(delivery)
+        self.plan(edit, lane)
+
+    def _split(self, edit: Edit, lane: Lane, text: str, reply_to: str | None) -> list[Content]:
+        channel = self._channel
+        limit = channel.text_limit - (0 if channel.pushes else size(self._more, channel.unit))
+        target = lane.target(channel, reply_to, edit.now)
+        most = target.allowance - target.used if target and target.allowance else None
+        # The platforms refuse a blank message.
+        return [Content(part) for part in split(text, max(limit, 100), channel.unit, most) if part.strip()]
+
+    @property
+    def _more(self) -> str:
+        return "\n" + self._channel.notice("more")
+
+    def plan(self, edit: Edit, lane: Lane) -> None:
+        """Store the lane, with the scheduling that it calls for. A part that can go begins in this commit."""
+        while lane.queue and not lane.sending:
+            if (due := self._advance(edit, lane)) is not None:
+                self.leases.postpone(edit, due)
+                break
+        if not lane.queue:
+            self.leases.drop(edit)
+        hold_session(edit, self._record, bool(lane.queue))
+        edit.put(self._record, lane if lane.queue or lane.sender else None)
+
+    def _advance(self, edit: Edit, lane: Lane) -> int | None:
+        """Take one step with the first delivery, or say when one can be taken."""
+        channel, head, now = self._channel, lane.queue[0], edit.now
+        if head.wait_id and not any(head.wait_id in run.waits for run in edit.session.active):
+            self._withdraw(edit, lane)
+        elif head.status == "held":
+            lane.hold(edit, head.cause)
+            if now < (end := head.since + round(channel.hold_s * 1000)):
+                return end
+            head.cause = f"The user did not write again. {head.cause}"
+            lane.finish(edit, "dead")
+            self._report(edit, head)
+        elif lane.slot and now < lane.slot.until and not head.is_at_buttons:
+            waiter = self.waiters.get(edit.key.log)
+            if not waiter or waiter.message_id != lane.slot.message_id or waiter.text.done():
+                return lane.slot.until
+            waiter.chosen, lane.slot, lane.pinned = True, None, None
+            lane.answered = Answered(waiter.message_id, head.id, head.sent, lane.has_more(channel, now))
+            self._begin(edit, lane, waiter)
+        elif (due := lane.ready_at(channel)) > now or self.leases.room() <= 0:
+            return max(due, now)
+        else:
+            lane.pin(channel, now)
+            if lane.pinned or channel.pushes:
+                lane.spend(channel, now)
+                self._begin(edit, lane, None)
+            else:
+                lane.hold(edit, "The platform takes no message for this user until they write again.")
+        return None
+
+    def _withdraw(self, edit: Edit, lane: Lane) -> None:
+        """The first delivery is a question that is settled, so what is left of it need not go."""
+        head = lane.queue[0]
+        head.parts = head.sent
+        lane.finish(edit, "delivered")
+        if not head.sent:
+            deliveries.remove(edit, head.id)
+
+    def _begin(self, edit: Edit, lane: Lane, waiter: Waiter | None) -> None:
+        lane.sending = True
+        more = lane.has_more(self._channel, edit.now)
+        self.leases.start(edit, partial(self._attempt, edit.key, lane, more, waiter))
+
+    async def content(self, key: SessionKey, delivery_id: str, index: int, more: bool) -> Content:
+        read = partial(load, self._runtime.store, key.log, CONTENT + delivery.id, list[Content])
+        if (contents := await patiently(read)) is None:
+            raise Fenced  # The session was deleted.
+        return Content(contents[index].text + (self._more if more else ""), contents[index].buttons)
+
+    async def _attempt(
+        self, key: SessionKey, lane: Lane, more: bool, waiter: Waiter | None, lease: Work
+    ) -> None:
+        head, began = lane.queue[0], now_ms()
+        content = await self.content(key, head.id, head.sent, more)
+        part = Part(
+            text=content.text,
+            buttons=content.buttons,
+            kind=head.kind,
+            id=f"{head.id}_{head.sent + 1}",
+            session_id=key.session_id,
+            sender=lane.sender,
+            group=lane.group,
+            reply_to=head.reply_to,
+            target=lane.pinned,
+        )
+        failure: Failure | None = None
+        try:
+            await (self._respond(waiter, part.text) if waiter else self._channel.send(part))
+        except Failure as error:
+            failure = error
+        except Exception as error:
+            log.exception("Channel %r raised while sending.", self._channel.name)
+            failure = Unknown(f"The channel raised {type(error).__name__}")
+        way = "response" if waiter else "reply" if lane.pinned else "push"
+
+        async def record(edit: Edit) -> None:
+            self._settle(edit, await self.lane(edit), failure, way, edit.now - began)
+
+        await patiently(partial(self._runtime.sessions.edit, key, SYSTEM, record, fence=lease))
+
+    async def _respond(self, waiter: Waiter, text: str) -> None:
+        if not waiter.text.done():
+            waiter.text.set_result(text)
+            await asyncio.wait([waiter.written], timeout=self._channel.timeout_s)
+            if not waiter.written.done():
+                raise Unknown("The webhook's response was not written in time")
+            if waiter.written.result():
+                return
+        raise Missed("The platform no longer waits for the webhook's response")
+
+    def _settle(
+        self, edit: Edit, lane: Lane, failure: Failure | None, way: str | None, took_ms: int | None
+    ) -> None:
+        head = lane.queue[0]
+        given = {
+            "deliveryId": head.id,
+            "kind": head.kind,
+            "part": head.sent + 1,
+            "of": head.parts,
+            "way": way,
+        }
+        lane.settle(edit, self._channel, failure)
+        phase: Literal["completed", "failed", "unknown"] = (
+            "completed" if failure is None else "unknown" if isinstance(failure, Unknown) else "failed"
+        )
+        edit.then.append(partial(metrics.DELIVERIES.add, head.channel, "sent" if failure is None else phase))
+        if head.run_id:
+            info = head.info()
+            output = {"status": info.status, "cause": info.cause, "nextAttemptAt": info.next_attempt_at}
+            name = f"{head.id}/{head.attempts}"
+            step = e.Step(name, head.channel, "delivery", phase, given, output, duration_ms=took_ms)
+            entry = wire.encode(head.session_id, head.run_id, run_version(head.run_id), edit.now, step)
+            edit.change.events.append(entry)
+        self._report(edit, head)
+        self.plan(edit, lane)
+
+    def _report(self, edit: Edit, delivery: Delivery) -> None:
+        if delivery.status == "dead":
+            edit.then.append(partial(metrics.DEAD_LETTERS.add, delivery.channel))
+            words = "Delivery %s on channel %r is dead: %s"
+            edit.then.append(partial(log.warning, words, delivery.id, delivery.channel, delivery.cause))
+
+    async def _take(self, work: Work) -> None:
+        async def attend(edit: Edit) -> None:
+            if (lane := await self.lane(edit)).sending:
+                self._settle(edit, lane, Interrupted("The server stopped while sending"), None, None)
+            else:
+                self.plan(edit, lane)
+
+        await self._runtime.sessions.edit(SessionKey.parse(work.key), SYSTEM, attend, fence=work)
+
+    async def retry(self, tenant: str, delivery: Delivery) -> Delivery:
+        async def work(edit: Edit) -> Delivery:
+            lane = await self.lane(edit)
+            found = next((queued for queued in lane.queue if queued.id == delivery.id), None)
+            if found is None:
+                found = await deliveries.find(edit.store, tenant, delivery.id)
+                if found.status != "dead":
+                    return found
+                lane.queue.append(found)
+            # Those ahead of it go first.
+            for queued in lane.queue[1 if lane.sending else 0 :]:
+                revive(edit, queued)
+            self.plan(edit, lane)
+            return found
+
+        key = SessionKey.of(tenant, delivery.agent_id, delivery.session_id)
+        return await self._runtime.sessions.edit(key, SYSTEM, work)

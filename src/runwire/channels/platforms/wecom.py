@@ -1,0 +1,65 @@
+"""A WeCom self-built app (企业微信自建应用)."""
+
+import secrets
+from typing import Any
+
+from pydantic import Field
+from starlette.responses import PlainTextResponse, Response
+
+from runwire.channels.base import BaseUrl, Rates, Receiver, Request, Secret
+from runwire.channels.link import Answer
+from runwire.channels.messages import Dead, Part
+from runwire.channels.platforms.weixin import AesKey, WeixinChannel, read_message, unseal
+from runwire.protocol.errors import Problem
+from runwire.protocol.text import clip
+
+
+def button_card(part: Part) -> dict[str, Any]:
+    buttons = [{"text": label, "key": text, "style": 1} for label, text in part.buttons.items()]
+    card = {"card_type": "button_interaction", "main_title": {"title": clip(part.text, 36)}}
+    # A task id is taken only once, and an attempt with an unknown outcome may have used one up.
+    task_id = f"{part.id}_{secrets.token_hex(4)}"
+    return {"msgtype": "template_card", "template_card": {**card, "task_id": task_id, "button_list": buttons}}
+
+
+class WeComApp(WeixinChannel):
+    name: str = "wecom"
+    corp_id: str
+    app_id: int
+    app_secret: Secret
+    aes_key: AesKey
+    markdown: bool = False
+    buttons: bool = True
+    text_limit: int = Field(2048, ge=200)
+    # WeCom drops what is over these without a word.
+    rates: Rates = Field([(30, 60), (1000, 3600)])
+    base_url: BaseUrl = "https://qyapi.weixin.qq.com"
+
+    async def webhook(self, request: Request, inbox: Receiver) -> Response:
+        if request.method == "GET":
+            self.verify(request, "msg_signature", sealed := request.query.get("echostr", ""))
+            return PlainTextResponse(unseal(self.aes_key.get_secret_value(), self.corp_id, sealed))
+        fields = self.open_envelope(request, self.aes_key, self.corp_id)
+        if fields.get("AgentID", str(self.app_id)) != str(self.app_id):
+            raise Problem("unauthorized", "The message is for another app. Check `app_id`.")
+        message = read_message(fields)
+        if fields.get("Event") == "template_card_event":
+            message.text = fields.get("EventKey", "")
+            message.id = f"{fields.get('TaskId')}/{message.text}"
+        elif fields.get("MsgType") == "event":
+            return Response()
+        await inbox.receive(message)
+        return Response()
+
+    async def send(self, part: Part) -> None:
+        kind = "markdown" if self.markdown and part.kind == "reply" else "text"
+        body = button_card(part) if part.buttons else {"msgtype": kind, kind: {"content": part.text}}
+        found = await self.post(
+            "/cgi-bin/message/send", {"touser": part.sender, "agentid": self.app_id, **body}
+        )
+        if missed := next((name for name in ("invaliduser", "unlicenseduser") if found.get(name)), None):
+            raise Dead(f"WeCom did not reach the member: {missed}")
+
+    async def ask_for_token(self) -> Answer:
+        query = {"corpid": self.corp_id, "corpsecret": self.app_secret.get_secret_value()}
+        return await self.link.call("GET", f"{self.base_url}/cgi-bin/gettoken", params=query)

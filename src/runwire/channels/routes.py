@@ -1,0 +1,59 @@
+"""The routes of deliveries and webhooks. Every server has them, so they import no channel."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+
+from runwire.channels import deliveries
+from runwire.channels.views import DeliveryInfo, DeliveryList, Status
+from runwire.http.openapi import PUBLIC, returns
+from runwire.http.routes.listings import Limit
+from runwire.http.routing import Call, Cursor, OpenRoute, guarded, respond
+from runwire.protocol.errors import Problem
+
+if TYPE_CHECKING:
+    from runwire.channels.hub import Line
+
+router = guarded("/v1/deliveries", "channels")
+open_router = APIRouter(prefix="/v1/channels", tags=["channels"], route_class=OpenRoute)
+ROUTERS = [router, open_router]
+
+
+def _tenant(call: Call) -> str:
+    if not call.user.operator:
+        raise Problem("forbidden", "Only an operator may see or retry deliveries.")
+    return call.user.tenant
+
+
+def _line(call: Call, name: str) -> "Line":
+    lines: dict[str, Line] = call.app.state.lines
+    if name not in lines:
+        raise Problem("not_found", f"This server has no channel {name!r}.")
+    return lines[name]
+
+
+@router.get("", responses=returns(DeliveryList))
+async def list_deliveries(
+    call: Call,
+    status: Annotated[list[Status] | None, Query(description="Give it again for several.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Response:
+    """The tenant's replies, questions, notices and callbacks. `status=dead` gives the dead letters."""
+    statuses = [known for known in deliveries.STATUSES if not status or known in status]
+    return respond(await deliveries.page(call.runtime.store, _tenant(call), statuses, cursor, limit))
+
+
+@router.post("/{id}/retry", responses=returns(DeliveryInfo))
+async def retry_delivery(call: Call, delivery_id: Annotated[str, Path(alias="id")]) -> Response:
+    """Send now what is missing of a delivery. One that is delivered, or being sent, stays as it is."""
+    tenant = _tenant(call)
+    delivery = await deliveries.find(call.runtime.store, tenant, delivery_id)
+    return respond((await _line(call, delivery.channel).outbox.retry(tenant, delivery)).info())
+
+
+@open_router.get("/{name}/webhook", openapi_extra=PUBLIC, operation_id="verify_webhook")
+@open_router.post("/{name}/webhook", openapi_extra=PUBLIC)
+async def webhook(call: Call, name: str) -> Response:
+    """Where a chat platform sends its messages and its check of this URL. It signs them in its own way."""
+    return await _line(call, name).webhook(call)
