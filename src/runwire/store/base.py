@@ -10,10 +10,15 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
+from runwire.protocol.errors import SetupError
 from runwire.protocol.wire import Entry
 
 # A page of events ends once it holds this much, so that reading never takes much memory or time.
 PAGE_BYTES = 256 * 1024
+
+# The group of records about the store itself: that a copy into it is under way, and that it has payloads
+# outside itself.
+META, COPYING, OFFLOADED = "store", "copying", "offloaded"
 
 
 class Record(Struct, frozen=True, gc=False):
@@ -48,10 +53,24 @@ class Change(Struct, gc=False):
     expect: list[Record] = field(default_factory=list)
     # Remove the log's events and blobs, and the group of records named after it. Its head stays.
     wipe: bool = False
+    # Start an empty log after this sequence, which is how a copy keeps its numbers.
+    floor: int = 0
     events: list[Entry] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
+    # As `put_blob` would, by name.
+    blobs: list[tuple[str, bytes | None]] = field(default_factory=list)
     unschedule: list[tuple[str, str]] = field(default_factory=list)
     schedule: list[Work] = field(default_factory=list)
+
+
+class Inventory(Struct):
+    """The names of all that a store holds."""
+
+    logs: list[str]
+    groups: list[str]
+    queues: list[str]
+    # The log and the name of each.
+    blobs: list[tuple[str, str]]
 
 
 class Refusal(Enum):
@@ -78,6 +97,9 @@ class Listener(Protocol):
 
     def scheduled(self, queue: str) -> None:
         """Work that nobody holds was scheduled."""
+
+    def glanced(self, log: str, version: int) -> None:
+        """Another process called `glance` for a watched log."""
 
 
 class Store(ABC):
@@ -128,7 +150,36 @@ class Store(ABC):
     @abstractmethod
     async def get_blob(self, log: str, name: str) -> bytes | None: ...
 
+    @abstractmethod
+    async def inventory(self) -> Inventory:
+        """For a copy. Raises `SetupError` if another process has the store open."""
+
+    async def probe(self) -> None:  # noqa: B027
+        """Raise if a write would fail now, as far as that can be told without one."""
+
+    async def check_whole(self, *, with_blobs: bool = False) -> None:
+        """Raise `SetupError` if part of the data is not here."""
+        copying, offloaded = await self.get(META, [COPYING, OFFLOADED])
+        if copying:
+            raise SetupError("A copy into this store did not finish. Remove the store, and copy again.")
+        if offloaded and not with_blobs:
+            raise SetupError(
+                "This store keeps its large payloads elsewhere. Give the same --blobs as before."
+            )
+
+    # The rest matters only to a shared store.
+
     def watch(self, log: str) -> None:  # noqa: B027
         """Start telling the listener about this log, beginning with `touched` once that is in effect."""
 
     def unwatch(self, log: str) -> None: ...  # noqa: B027
+
+    def attend(self, log: str, version: int, present: bool) -> None:  # noqa: B027
+        """Say whether this process has an audience for one run of a log, or with version 0, for all."""
+
+    async def attended(self, log: str, version: int) -> bool:
+        """Whether any process has an audience for this run. It may leave out this process's own."""
+        return False
+
+    def glance(self, log: str, version: int) -> None:  # noqa: B027
+        """Tell the processes that watch this log that someone has just looked at it."""

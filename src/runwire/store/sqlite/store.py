@@ -16,7 +16,7 @@ import filelock
 
 from runwire.protocol.errors import SetupError
 from runwire.protocol.wire import Entry
-from runwire.store.base import PAGE_BYTES, Change, Listener, Refusal, Store, StoreError, Work
+from runwire.store.base import PAGE_BYTES, Change, Inventory, Listener, Refusal, Store, StoreError, Work
 from runwire.store.sqlite.schema import migrate
 
 T = TypeVar("T")
@@ -73,8 +73,10 @@ class SQLiteStore(Store):
             self._resources.close()
 
     async def commit(self, batch: int, changes: Sequence[Change]) -> list[int | Refusal]:
-        wipes = any(change.wipe for change in changes)
-        heavy = wipes or sum([len(e.body) for change in changes for e in change.events]) > 4 * PAGE_BYTES
+        heavy = (
+            any(change.wipe or change.blobs for change in changes)
+            or sum([len(e.body) for change in changes for e in change.events]) > 4 * PAGE_BYTES
+        )
         async with self._writing:
             try:
                 results = await self._on_thread(self._apply, changes) if heavy else self._apply(changes)
@@ -82,7 +84,7 @@ class SQLiteStore(Store):
             except sqlite3.Error as error:
                 self._writer.rollback()
                 raise self._failure(error) from error
-            if wipes:
+            if heavy and any(change.wipe for change in changes):
                 await self._on_thread(self._empty_journal)
         return results
 
@@ -110,6 +112,9 @@ class SQLiteStore(Store):
             execute("DELETE FROM events WHERE log = ?", (log,))
             execute("DELETE FROM records WHERE grp = ?", (change.log,))
             execute("DELETE FROM blobs WHERE log = ?", (change.log,))
+        if change.floor > head:
+            head = change.floor
+            log = execute("REPLACE INTO logs (name, floor) VALUES (?, ?)", (change.log, head)).lastrowid
         if change.events:
             log = log or execute("INSERT INTO logs (name) VALUES (?)", (change.log,)).lastrowid
             rows = [(log, n, e.run_version, e.type, e.body) for n, e in enumerate(change.events, head + 1)]
@@ -119,6 +124,8 @@ class SQLiteStore(Store):
                 execute("DELETE FROM records WHERE grp = ? AND key = ?", (record.group, record.key))
             else:
                 execute(_PUT, (record.group, record.key, record.value))
+        for name, data in change.blobs:
+            execute(*_blob_statement(change.log, name, data))
         for queue_and_key in change.unschedule:
             execute("DELETE FROM work WHERE queue = ? AND key = ?", queue_and_key)
         for w in change.schedule:
@@ -160,13 +167,18 @@ class SQLiteStore(Store):
         return [Work(queue, key, due, token, bool(held)) for key, due, token, held in rows]
 
     async def put_blob(self, log: str, name: str, data: bytes | None) -> None:
-        if data is None:
-            await self._slowly("DELETE FROM blobs WHERE log = ? AND name = ?", log, name)
-        else:
-            await self._slowly("REPLACE INTO blobs VALUES (?, ?, ?)", log, name, data)
+        sql, values = _blob_statement(log, name, data)
+        await self._slowly(sql, *values)
 
     async def get_blob(self, log: str, name: str) -> bytes | None:
         return _first(await self._slowly("SELECT data FROM blobs WHERE log = ? AND name = ?", log, name))
+
+    async def inventory(self) -> Inventory:
+        logs, groups, queues = (
+            [name for (name,) in self._query(f"SELECT DISTINCT {column}")]
+            for column in ("name FROM logs", "grp FROM records", "queue FROM work")
+        )
+        return Inventory(logs, groups, queues, self._query("SELECT log, name FROM blobs"))
 
     def _query(self, sql: str, *values: object) -> list[Any]:
         try:
@@ -193,6 +205,12 @@ class SQLiteStore(Store):
 
     def _failure(self, error: sqlite3.Error) -> StoreError:
         return StoreError(f"SQLite failed: {error}")
+
+
+def _blob_statement(log: str, name: str, data: bytes | None) -> tuple[str, tuple[object, ...]]:
+    if data is None:
+        return "DELETE FROM blobs WHERE log = ? AND name = ?", (log, name)
+    return "REPLACE INTO blobs VALUES (?, ?, ?)", (log, name, data)
 
 
 def _first(rows: list[Any]) -> bytes | None:

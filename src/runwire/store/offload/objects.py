@@ -1,0 +1,142 @@
+"""Named bytes in a folder or an S3-compatible bucket. Every method raises `StoreError` when that fails."""
+
+import asyncio
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from runwire.extras import needs_extra
+from runwire.protocol.errors import SetupError
+from runwire.protocol.text import scrub
+from runwire.store.base import StoreError
+
+
+class ObjectsError(StoreError):
+    """Callers are shown the message, so paths and endpoints go in `cause`, which is for the operator."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__("The blob storage failed")
+        self.cause = cause
+
+
+class Objects(ABC):
+    @abstractmethod
+    async def put(self, path: str, data: bytes) -> None:
+        """Returns once the whole of it is durable."""
+
+    @abstractmethod
+    async def get(self, path: str) -> bytes | None: ...
+
+    @abstractmethod
+    async def delete(self, path: str) -> None:
+        """It need not exist."""
+
+    @abstractmethod
+    async def names(self, folder: str) -> list[str]: ...
+
+
+def objects_at(place: str) -> Objects:
+    match urlsplit(place).scheme if "://" in place else None:
+        case None:
+            return Folder(Path(place))
+        case "file":
+            return Folder(Path(url2pathname(place.removeprefix("file://"))))
+        case "s3":
+            return Bucket(place)
+    raise SetupError("--blobs must be a folder, or s3://BUCKET/PREFIX.")
+
+
+@contextmanager
+def _failing(*kinds: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kinds as error:
+        raise ObjectsError(scrub(str(error).partition("\n")[0])) from None
+
+
+class Folder(Objects):
+    """Not obstore's, which does not sync what it writes."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root.absolute()
+
+    async def put(self, path: str, data: bytes) -> None:
+        with _failing(OSError):
+            await asyncio.to_thread(self._write, self._root / path, data)
+
+    def _write(self, file: Path, data: bytes) -> None:
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        # Led by the object's name, so that one left by a crash goes when the object does.
+        with tempfile.NamedTemporaryFile(dir=file.parent, prefix=f"{file.name}.", delete=False) as draft:
+            draft.write(data)
+            draft.flush()
+            os.fsync(draft.fileno())
+        Path(draft.name).replace(file)
+        if os.name == "posix":
+            for folder in file.relative_to(self._root).parents:
+                descriptor = os.open(self._root / folder, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    async def get(self, path: str) -> bytes | None:
+        with _failing(OSError), suppress(FileNotFoundError):
+            return await asyncio.to_thread((self._root / path).read_bytes)
+        return None
+
+    async def delete(self, path: str) -> None:
+        with _failing(OSError):
+            await asyncio.to_thread((self._root / path).unlink, missing_ok=True)
+
+    async def names(self, folder: str) -> list[str]:
+        with _failing(OSError), suppress(FileNotFoundError):
+            return await asyncio.to_thread(os.listdir, self._root / folder)
+        return []
+
+
+class Bucket(Objects):
+    """The endpoint, region and credentials come from the usual `AWS_` variables."""
+
+    def __init__(self, url: str) -> None:
+        with needs_extra("s3", "Keeping blobs in S3"):
+            from obstore.exceptions import BaseError
+            from obstore.store import S3Store
+
+        self._errors = (BaseError, OSError)
+        parts = urlsplit(url)
+        if "@" in parts.netloc or parts.query or not parts.netloc:
+            raise SetupError("--blobs takes s3://BUCKET/PREFIX. All else goes in the AWS_ variables.")
+        try:
+            # By default it would retry for three minutes, while a caller waits.
+            self._bucket = S3Store.from_url(
+                url, retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
+            )
+        except (BaseError, ValueError) as error:
+            raise SetupError(f"Cannot use {url}: {scrub(str(error).splitlines()[0])}.") from None
+
+    async def put(self, path: str, data: bytes) -> None:
+        with _failing(*self._errors):
+            # In one piece, so that a crash leaves no parts behind that a listing would not show.
+            await self._bucket.put_async(path, data, use_multipart=False)
+
+    async def get(self, path: str) -> bytes | None:
+        with _failing(*self._errors), suppress(FileNotFoundError):
+            return bytes(await (await self._bucket.get_async(path)).bytes_async())
+        return None
+
+    async def delete(self, path: str) -> None:
+        with _failing(*self._errors), suppress(FileNotFoundError):
+            await self._bucket.delete_async(path)
+
+    async def names(self, folder: str) -> list[str]:
+        with _failing(*self._errors):
+            found = await self._bucket.list(folder).collect_async()
+        return [item["path"].rpartition("/")[2] for item in found]
