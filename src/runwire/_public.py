@@ -1,7 +1,12 @@
 """The names that `from runwire import …` offers."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from runwire.agents.agent import Agent
+from runwire.agents.calls import call_tool
 from runwire.agents.functions import agent
+from runwire.agents.thinking import Thinking
 from runwire.agents.tools import Approval, Tool, ToolError, tool
 from runwire.app import Runwire
 from runwire.protocol.errors import RunError, SetupError
@@ -11,7 +16,26 @@ from runwire.runtime.questions import Decision, Input, InputExpired
 from runwire.runtime.run import Card, Run, current_run
 from runwire.runtime.steps import StepUnknown
 
+if TYPE_CHECKING:
+    from runwire.agents.attachments import read_picture, read_text
+    from runwire.agents.knowledge import Knowledge, Passage, Retriever
+    from runwire.agents.mcp import MCP
+    from runwire.agents.search import SearXNG, Tavily
+    from runwire.agents.skills import Skills
+    from runwire.agents.subagents import SubAgent
+
+# Each of these modules of `runwire.agents` is imported only by an app that names something in it.
+_ON_DEMAND = {
+    "attachments": ("read_picture", "read_text"),
+    "knowledge": ("Knowledge", "Passage", "Retriever"),
+    "mcp": ("MCP",),
+    "search": ("SearXNG", "Tavily"),
+    "skills": ("Skills",),
+    "subagents": ("SubAgent",),
+}
+
 __all__ = [
+    "MCP",
     "Agent",
     "Approval",
     "Attachment",
@@ -20,15 +44,33 @@ __all__ = [
     "Hit",
     "Input",
     "InputExpired",
+    "Knowledge",
+    "Passage",
+    "Retriever",
     "Run",
     "RunError",
     "Runwire",
+    "SearXNG",
     "SetupError",
+    "Skills",
     "StepUnknown",
+    "SubAgent",
+    "Tavily",
+    "Thinking",
     "Tool",
     "ToolError",
     "User",
     "agent",
+    "call_tool",
     "current_run",
+    "read_picture",
+    "read_text",
     "tool",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _ON_DEMAND.items():
+        if name in names:
+            return getattr(import_module(f"runwire.agents.{module}"), name)
+    raise AttributeError(f"module 'runwire' has no attribute {name!r}")

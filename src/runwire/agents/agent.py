@@ -1,19 +1,30 @@
 """The built-in agent: a model, instructions and tools, in a loop. It is an ordinary function of a `Run`."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
 
 from runwire.agents.calls import answer_call
 from runwire.agents.conversation import Conversation
+from runwire.agents.framing import Frame, FrameOptions
+from runwire.agents.scope import is_captured, is_subagent
 from runwire.agents.tools import FunctionTool, Tool
-from runwire.models import Model, ToolSpec, resolve_model
+from runwire.models import FallbackModel, Model, ToolSpec, resolve_model
 from runwire.protocol.errors import RunError, SetupError
-from runwire.protocol.messages import Message, Reply
+from runwire.protocol.messages import Message, Reply, ToolCall
 from runwire.runtime import threads
 from runwire.runtime.agent import BaseAgent
 from runwire.runtime.run import Run
 from runwire.settings import Settings
+
+if TYPE_CHECKING:
+    from runwire.agents.grounding import Grounding, Source
+    from runwire.agents.mcp import MCP
+    from runwire.agents.skills import Skills
+    from runwire.agents.subagents import SubAgent
+
+Folder = str | os.PathLike[str]
 
 _CONTEXT_TOKENS = 100_000
 _OUT_OF_ROUNDS = "The call was not made: no more tool calls are allowed. Answer with what you have."
@@ -23,7 +34,16 @@ class Agent(BaseAgent):
     """
     Args:
         model: Such as `openai:gpt-5`. Without it, the server's `--model` is used.
+        fallback: One or more models to turn to when that one fails.
         instructions: The system prompt, or a function of the run that gives it.
+        knowledge: Folders, `Knowledge` or `Retriever`s to search for each message.
+        search: `SearXNG(...)` or `Tavily()`.
+        skills: Folders of skills, which the model loads on demand.
+        subagents: Agents, or `SubAgent`s, that the model may give tasks to.
+        mcp: MCP servers whose tools the model may call.
+        thinking: `"show"`, `"hide"` or a `Thinking(...)`.
+        augment: A function of the run that gives the message for the model. The log keeps both.
+        cards: Open with a `loadConfig` card, and close with a `taskEnd` card.
         max_rounds: How many times the model may call tools in one run.
         history_tokens: About how much of earlier turns the model is shown.
         context_tokens: About how much it is shown in all, if the model does not say.
@@ -34,13 +54,20 @@ class Agent(BaseAgent):
         id: str,
         *,
         model: str | Model | None = None,
+        fallback: str | Model | Sequence[str | Model] | None = None,
         instructions: str | Callable[[Run], Any] = "",
         tools: Sequence[Tool | Callable[..., Any]] = (),
+        knowledge: "Source | Sequence[Source] | None" = None,
+        search: Tool | None = None,
+        skills: Folder | Sequence[Folder] | None = None,
+        subagents: "Sequence[BaseAgent | SubAgent]" = (),
+        mcp: "MCP | Sequence[MCP] | None" = None,
         description: str = "",
         suggestions: Sequence[str] = (),
         max_rounds: int = 20,
         history_tokens: int = 24_000,
         context_tokens: int | None = None,
+        **frame: Unpack[FrameOptions],
     ) -> None:
         super().__init__(id, description=description, suggestions=suggestions, recover=True)
         self.model = model
@@ -48,40 +75,121 @@ class Agent(BaseAgent):
         self.max_rounds = max_rounds
         self.history_tokens = history_tokens
         self.context_tokens = context_tokens
-        self.tools: dict[str, Tool] = {}
-        for given in tools:
-            tool = given if isinstance(given, Tool) else FunctionTool(given)
-            if self.tools.setdefault(tool.name, tool) is not tool:
-                raise SetupError(f"The agent {id!r} has two tools named {tool.name!r}.")
+        self._fallbacks: list[str | Model] = listed(fallback)
+        self._frame = Frame.of("Agent", frame)
+        self._servers: list[MCP] = listed(mcp)
         self._model: Model | None = None
 
+        own = [given if isinstance(given, Tool) else FunctionTool(given) for given in tools]
+        own += listed(search)
+        # Each ability is imported only by an agent that has it.
+        self._grounding: Grounding | None = None
+        if knowledge:
+            from runwire.agents import grounding
+
+            self._grounding = grounding.Grounding(listed(knowledge))
+            own.append(self._grounding.tool)
+        self._skills: Skills | None = None
+        if skills:
+            from runwire.agents import skills as skill_tools
+
+            self._skills = skill_tools.Skills(*listed(skills))
+            own.append(self._skills)
+        if subagents:
+            from runwire.agents.subagents import as_tool
+
+            own += map(as_tool, subagents)
+        self._own_tools = own
+        self.tools = self._by_name(own)
+        self.uses = [*self._servers, *(used for tool in own for used in tool.uses)]
+
+    def _by_name(self, tools: list[Tool]) -> dict[str, Tool]:
+        named: dict[str, Tool] = {}
+        for tool in tools:
+            if named.setdefault(tool.name, tool) is not tool:
+                hint = " Give an MCP server a `prefix`." if len(tools) > len(self._own_tools) else ""
+                raise SetupError(f"The agent {self.id!r} has two tools named {tool.name!r}.{hint}")
+        return named
+
     async def start(self, settings: Settings) -> None:
-        self._model = resolve_model(self.model or settings.model)
+        if self._servers:
+            remote = (tool for server in self._servers for tool in server.tools.values())
+            self.tools = self._by_name([*self._own_tools, *remote])
+        model = self.model or settings.model
+        self._model = FallbackModel(model, *self._fallbacks) if self._fallbacks else resolve_model(model)
         await self._model.start()
 
     async def close(self) -> None:
         if self._model:
             await self._model.close()
 
+    @property
+    def has_effects(self) -> bool:
+        return any(not tool.repeatable or tool.delegates_effects for tool in self.tools.values())
+
     def check_arguments(self, tool: str, arguments: dict[str, Any]) -> None:
-        if tool in self.tools:
-            self.tools[tool].validate(arguments)
+        # A sub-agent may have another tool of that name. The right one checks again before it runs.
+        faults = []
+        for candidate in self._tools_named(tool):
+            try:
+                candidate.validate(arguments)
+                return
+            except ValueError as fault:
+                faults.append(fault)
+        if faults:
+            raise faults[0]
+
+    def _tools_named(self, name: str) -> Iterator[Tool]:
+        if name in self.tools:
+            yield self.tools[name]
+        for used in self.uses:
+            if isinstance(used, Agent):
+                yield from used._tools_named(name)
 
     async def __call__(self, run: Run) -> None:
         await run.attempt.runtime.start_agent(self)
-        assert self._model
-        conversation = Conversation(
-            run,
-            self._model,
-            history_tokens=self.history_tokens,
-            context_tokens=self.context_tokens or self._model.input_limit or _CONTEXT_TOKENS,
-            main=True,
-        )
-        await conversation.recall()
-        reply = await self._converse(run, conversation, Message("user", run.message, run.attachments))
-        run.finish_reason = reply.finish_reason
+        if self._frame:
+            await self._frame.around(run, self._answer, self.id, self._setup())
+        else:
+            await self._answer(run)
 
-    async def _converse(self, run: Run, conversation: Conversation, opening: Message) -> Reply:
+    def _setup(self) -> dict[str, Any]:
+        assert self._model
+        setup = {
+            "model": self._model.name,
+            "tools": [name for name, tool in self.tools.items() if tool.card_kind == "toolCall"],
+            "subAgents": [name for name, tool in self.tools.items() if tool.card_kind == "subAgent"],
+            "skills": self._skills and self._skills.names,
+            "knowledge": self._grounding and [source.name for source in self._grounding.sources],
+        }
+        return {name: value for name, value in setup.items() if value}
+
+    async def _answer(self, run: Run) -> None:
+        assert self._model
+        main = not is_subagent(run)
+        context = self.context_tokens or self._model.input_limit or _CONTEXT_TOKENS
+        opening = await self._opening(run, context)
+        conversation = Conversation(
+            run, self._model, history_tokens=self.history_tokens, context_tokens=context, main=main
+        )
+        if main:
+            await conversation.recall()
+        answer = await self._converse(run, conversation, opening)
+        if is_captured(run):
+            await run.say(answer)
+
+    async def _opening(self, run: Run, context: int) -> Message:
+        if run.attachments:
+            from runwire.agents.attachments import with_files
+
+            opening = await with_files(run, context // 2)
+        else:
+            opening = Message("user", run.message)
+        if self._grounding:
+            opening.text = await self._grounding.before(run, opening.text, context // 3)
+        return opening
+
+    async def _converse(self, run: Run, conversation: Conversation, opening: Message) -> str:
         instructions = self.instructions
         instructions = (
             instructions if isinstance(instructions, str) else await threads.call(instructions, run)
@@ -92,19 +200,40 @@ class Agent(BaseAgent):
             reply = await conversation.reply(new, instructions, specs)
             calls = reply.message.calls
             if not calls:
+                run.finish_reason = reply.finish_reason
                 return _checked(reply)
             if round_ < self.max_rounds:
-                so_far = conversation.history, conversation.messages
-                answers = (answer_call(run, self.tools.get(call.name), call, *so_far) for call in calls)
-                new = await asyncio.gather(*answers)
+                new = await self._make_calls(run, conversation, calls)
+                if all(map(self._is_raw, calls)) and all(result.status == "succeeded" for result in new):
+                    return "\n\n".join(result.text for result in new)
             else:
                 new = [Message("tool", _OUT_OF_ROUNDS, call_id=call.id, status="cancelled") for call in calls]
         raise RunError(f"The model kept calling tools past {self.max_rounds} rounds.", code="too_many_rounds")
 
+    def _is_raw(self, call: ToolCall) -> bool:
+        return call.name in self.tools and self.tools[call.name].raw_result
 
-def _checked(reply: Reply) -> Reply:
+    async def _make_calls(self, run: Run, conversation: Conversation, calls: list[ToolCall]) -> list[Message]:
+        so_far = conversation.history, conversation.messages
+        quiet = [call for call in calls if not self._is_raw(call)]
+        results = await asyncio.gather(*(answer_call(run, self.tools.get(c.name), c, *so_far) for c in quiet))
+        if len(quiet) == len(calls):
+            return results
+        # Those that speak to the user take turns, or their words would mingle.
+        by_id = {result.call_id: result for result in results}
+        return [by_id.get(c.id) or await answer_call(run, self.tools[c.name], c, *so_far) for c in calls]
+
+
+def listed(given: Any) -> list[Any]:
+    """One, several or none."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _checked(reply: Reply) -> str:
     if reply.message.text.strip():
-        return reply
+        return reply.message.text
     why = "ran out of tokens before it answered" if reply.finish_reason == "length" else "gave no answer"
     raise RunError(
         f"The model {why} (finish reason: {reply.finish_reason}).", code="empty_reply", retryable=True

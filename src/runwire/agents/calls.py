@@ -8,20 +8,23 @@ from typing import Any
 import msgspec
 
 from runwire.agents.tools import Approval, Tool, ToolError
+from runwire.protocol import wire
 from runwire.protocol.errors import RunError
 from runwire.protocol.messages import Message, ToolCall, ToolStatus
 from runwire.protocol.text import clip, scrub
 from runwire.runtime import questions
+from runwire.runtime.journal import Journal
 from runwire.runtime.run import Card, Run, current_card
 from runwire.runtime.steps import StepSpec, StepUnknown
 from runwire.runtime.transcript import ToolInput, result_text, unknown_result
-from runwire.runtime.values import PLAIN, fingerprint
+from runwire.runtime.values import PLAIN, fingerprint, plain
 
 log = logging.getLogger("runwire")
 
 # How many rounds of one run may have a tool rejected before its approver is left in peace.
 _MOST_REJECTIONS = 3
 _RETRY_REASON = "An earlier try at this call was interrupted, and may already have taken effect."
+_DOUBT_WITHIN = "\n[One of its calls was interrupted, and may have taken effect. Tell the user so.]"
 
 
 class _Refused(Exception):
@@ -34,6 +37,29 @@ async def answer_call(
     run: Run, tool: Tool | None, call: ToolCall, history: Sequence[Message], current: Sequence[Message]
 ) -> Message:
     """`history` and `current` are the messages of earlier runs and of this one."""
+    return (await _answer(run, tool, call, history, current))[0]
+
+
+async def call_tool(run: Run, tool: Tool, /, **arguments: Any) -> Any:
+    """Call a tool from a function agent as a model would: with its card, its approval and its step.
+
+    Raises `ToolError` if it fails or is rejected, and `StepUnknown` if it was interrupted.
+    """
+    for used in tool.uses:
+        await run.attempt.runtime.start_agent(used)
+    call = ToolCall(run.attempt.steps.next_key()[:9], tool.name, wire.dumps(plain(arguments)).decode())
+    message, result = await _answer(run, tool, call, (), ())
+    if message.status == "unknown":
+        raise StepUnknown(tool.name)
+    if message.status != "succeeded":
+        raise ToolError(result)
+    return result
+
+
+async def _answer(
+    run: Run, tool: Tool | None, call: ToolCall, history: Sequence[Message], current: Sequence[Message]
+) -> tuple[Message, Any]:
+    """The message for the model, and the result or else what the user may be told of the failure."""
     arguments = _parse(call, tool)
     shown: dict[str, Any] = {"arguments": call.arguments if arguments is None else arguments}
     if tool and "arguments" in tool.hide:
@@ -47,7 +73,7 @@ async def answer_call(
         return await _Call(run, tool, call, card, arguments).make(history, current)
     except _Refused as refusal:
         await card.update(refusal.status, **({} if tool and tool.hide else {"result": refusal.text}))
-        return Message("tool", refusal.text, call_id=call.id, status=refusal.status)
+        return Message("tool", refusal.text, call_id=call.id, status=refusal.status), refusal.text
 
 
 def _parse(call: ToolCall, tool: Tool | None) -> dict[str, Any] | None:
@@ -69,10 +95,11 @@ class _Call:
         self._arguments = arguments
         self._steps = run.attempt.steps
 
-    async def make(self, history: Sequence[Message], current: Sequence[Message]) -> Message:
+    async def make(self, history: Sequence[Message], current: Sequence[Message]) -> tuple[Message, Any]:
         tool = self._tool
         valid = self._validate()
-        doubtful = None if tool.repeatable else self._unsettled([*history, *current])
+        harmless = tool.repeatable and not tool.delegates_effects
+        doubtful = None if harmless else self._unsettled([*history, *current])
         key = doubtful.idempotency_key if doubtful else None
         note = ""
         if doubtful or await self._needs_approval(valid):
@@ -81,9 +108,9 @@ class _Call:
                 valid, key = self._validate(), None
                 note = f"The approver changed the arguments to {result_text(self._arguments)}.\n"
         given = ToolInput(self._call.id, self._card.part_id, self._arguments, key or self._steps.next_key())
-        message = await self._perform(given, valid)
+        message, result = await self._perform(given, valid)
         message.text = note + message.text
-        return message
+        return message, result
 
     def _validate(self) -> dict[str, Any]:
         try:
@@ -106,7 +133,9 @@ class _Call:
 
     def _unsettled(self, messages: Sequence[Message]) -> Message | None:
         """The last time that this very call ran, if nobody knows how that went."""
-        ran = [m for _, same, m in self._earlier(messages) if same and m.status in ("succeeded", "unknown")]
+        # A sub-agent can be set to the same work in any words.
+        alike = (m for _, same, m in self._earlier(messages) if same or self._tool.delegates_effects)
+        ran = [message for message in alike if message.status in ("succeeded", "unknown")]
         return ran[-1] if ran and ran[-1].status == "unknown" else None
 
     def _refuse_nagging(self, messages: Sequence[Message]) -> None:
@@ -146,8 +175,9 @@ class _Call:
             await self._card.update(arguments=self._arguments)
         return decision.edited
 
-    async def _perform(self, given: ToolInput, valid: dict[str, Any]) -> Message:
-        tool = self._tool
+    async def _perform(self, given: ToolInput, valid: dict[str, Any]) -> tuple[Message, Any]:
+        tool, place = self._tool, self._steps.next_place()
+        action, intent = tool.describe(valid)
         spec = StepSpec(
             name=tool.name,
             kind="tool",
@@ -155,6 +185,8 @@ class _Call:
             codec=PLAIN,
             repeatable=tool.repeatable,
             input=given,
+            action=action,
+            intent=intent,
             idempotency_key=given.idempotency_key,
         )
         status: ToolStatus = "succeeded"
@@ -163,15 +195,17 @@ class _Call:
             text = result_text(result)
         except StepUnknown:
             await self._card.update("unknown")
-            return unknown_result(given)
+            return unknown_result(given), None
         except Exception as error:
             # An exception's text is for the model. It may say things that the user should not read.
             meant = isinstance(error, ToolError | RunError)
             result = str(error) if meant else "The tool failed."
             status, text = "failed", f"Error: {'' if meant else f'{type(error).__name__}: '}{error}"
             text = result_text(scrub(text))
+        if tool.delegates_effects and _doubt_within(self._run.attempt.journal, place):
+            status, text = "unknown", text + _DOUBT_WITHIN
         await self._card.update(status, **({} if "result" in tool.hide else {"result": result}))
-        return Message("tool", text, call_id=given.call_id, status=status)
+        return Message("tool", text, call_id=given.call_id, status=status), result
 
     async def _invoke(self, valid: dict[str, Any]) -> Any:
         tool = self._tool
@@ -188,3 +222,14 @@ class _Call:
             ) from None
         except SystemExit as error:
             raise RuntimeError(f"The tool tried to exit with {error.code!r}.") from None
+
+
+def _doubt_within(journal: Journal, place: str) -> bool:
+    """Whether a step inside this one has an unknown outcome that no later try has settled."""
+    outcomes = {}
+    for key, record in journal.steps.items():
+        if key.startswith(f"{place}/") and record.end and record.end.phase in ("completed", "unknown"):
+            is_tool = record.start.kind == "tool"
+            attempt_of = msgspec.convert(record.start.input, ToolInput).idempotency_key if is_tool else key
+            outcomes[attempt_of] = record.end.phase
+    return "unknown" in outcomes.values()

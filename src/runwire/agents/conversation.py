@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Sequence
 import msgspec
 
 from runwire.agents import history
+from runwire.agents.scope import guards_thinking
 from runwire.models.base import Image, Model, ModelRequest, ToolSpec
 from runwire.protocol import wire
 from runwire.protocol.messages import Message, Reply
@@ -74,6 +75,7 @@ class Conversation:
         async def call() -> Reply:
             messages = given.select(everything)
             request = ModelRequest(instructions, messages, tools, await self._images(messages))
+            request.guard_thinking = guards_thinking(self._run)
             return await self._model.stream(request, RunSink(self._run))
 
         place = attempt.steps.next_place()
@@ -90,4 +92,8 @@ class Conversation:
 
     async def _images(self, messages: list[Message]) -> dict[str, Image]:
         files = [file for message in messages for file in message.attachments if is_image(file)]
-        return {file.file_id: Image(file.media_type, await self._run.read(file)) for file in files}
+        if not files:
+            return {}
+        from runwire.agents.attachments import pictures
+
+        return await pictures(self._run, files)

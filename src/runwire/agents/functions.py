@@ -2,13 +2,22 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import overload
+from typing import Unpack, overload
 
+from runwire.agents.framing import Frame, FrameOptions
 from runwire.protocol.errors import SetupError
-from runwire.runtime.agent import BaseAgent
+from runwire.runtime.agent import BaseAgent, Resource
 from runwire.runtime.run import Run
 
 AgentFunction = Callable[[Run], Awaitable[str | None]]
+
+
+class AgentOptions(FrameOptions, total=False):
+    id: str | None
+    recover: bool
+    suggestions: Sequence[str]
+    # Knowledge, MCP servers and agents to start with the server. Any other starts when it is first used.
+    uses: Sequence[Resource]
 
 
 class FunctionAgent(BaseAgent):
@@ -19,6 +28,8 @@ class FunctionAgent(BaseAgent):
         id: str | None = None,
         recover: bool = False,
         suggestions: Sequence[str] = (),
+        uses: Sequence[Resource] = (),
+        **frame: Unpack[FrameOptions],
     ) -> None:
         name = getattr(function, "__name__", type(function).__name__)
         if not inspect.iscoroutinefunction(function):
@@ -26,8 +37,13 @@ class FunctionAgent(BaseAgent):
         summary = (inspect.getdoc(function) or "").partition("\n\n")[0]
         super().__init__(id or name, description=summary, suggestions=suggestions, recover=recover)
         self._function: AgentFunction = function
+        self._frame = Frame.of("agent", frame)
+        self.uses = uses
 
     async def __call__(self, run: Run) -> str | None:
+        if self._frame:
+            await self._frame.around(run, self._function, self.id, {})
+            return None
         return await self._function(run)
 
 
@@ -36,23 +52,16 @@ def agent(function: AgentFunction, /) -> FunctionAgent: ...
 
 
 @overload
-def agent(
-    *, id: str | None = None, recover: bool = False, suggestions: Sequence[str] = ()
-) -> Callable[[AgentFunction], FunctionAgent]: ...
+def agent(**options: Unpack[AgentOptions]) -> Callable[[AgentFunction], FunctionAgent]: ...
 
 
 def agent(
-    function: AgentFunction | None = None,
-    /,
-    *,
-    id: str | None = None,
-    recover: bool = False,
-    suggestions: Sequence[str] = (),
+    function: AgentFunction | None = None, /, **options: Unpack[AgentOptions]
 ) -> FunctionAgent | Callable[[AgentFunction], FunctionAgent]:
     """Give a function agent options. `recover=True` says that all its effects are in steps, so that it
     is safe to call again after a crash."""
 
     def wrap(function: AgentFunction) -> FunctionAgent:
-        return FunctionAgent(function, id=id, recover=recover, suggestions=suggestions)
+        return FunctionAgent(function, **options)
 
     return wrap(function) if function else wrap

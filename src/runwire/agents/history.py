@@ -17,6 +17,20 @@ def tokens(text: str) -> int:
     return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // 3
 
 
+def shorten(text: str, budget: int) -> str:
+    """As much of the start of a text as fits."""
+    return text if tokens(text) <= budget else text.encode()[: budget * 3].decode(errors="ignore")
+
+
+def share(budget: int, sizes: Sequence[int]) -> int:
+    """The most that each may have, so that together they fit and the small ones stay whole."""
+    for index, size in enumerate(sorted(sizes)):
+        if size > (fair := budget // (len(sizes) - index)):
+            return fair
+        budget -= size
+    return max(sizes, default=0)
+
+
 def _cost(message: Message) -> int:
     calls = sum([tokens(call.arguments) + 10 for call in message.calls])
     # Providers take thinking back only along with calls.

@@ -16,10 +16,13 @@ import pydantic
 from runwire.protocol import wire
 from runwire.protocol.errors import SetupError
 from runwire.runtime import threads
+from runwire.runtime.agent import Resource
 from runwire.runtime.run import DAY, Run
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 class ToolError(Exception):
@@ -44,6 +47,9 @@ class ToolOptions(TypedDict, total=False):
     timeout: float | None
     # What the card leaves out. The model and the trajectory still have it.
     hide: Sequence[Literal["arguments", "result"]]
+    # What the call does and why, for its `node` events. `{order_id}` stands for that argument.
+    action: str | None
+    intent: str | None
 
 
 class FunctionOptions(ToolOptions, total=False):
@@ -53,6 +59,10 @@ class FunctionOptions(ToolOptions, total=False):
 
 class Tool(ABC):
     card_kind = "toolCall"
+    # What must be started before it is called.
+    uses: Sequence[Resource] = ()
+    # It answers the user itself, so the model need not.
+    raw_result = False
 
     def __init__(
         self,
@@ -64,6 +74,8 @@ class Tool(ABC):
         repeatable: bool = False,
         timeout: float | None = 300,
         hide: Sequence[str] = (),
+        action: str | None = None,
+        intent: str | None = None,
     ) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             raise SetupError(f"The tool name {name!r} must be 1 to 64 letters, digits, _ or -.")
@@ -76,9 +88,26 @@ class Tool(ABC):
         self.hide = frozenset([hide] if isinstance(hide, str) else hide)
         if not self.hide <= {"arguments", "result"}:
             raise SetupError(f"The tool {name!r} can hide 'arguments' and 'result', not {hide!r}.")
+        self.action = action
+        self.intent = intent
+        for asked in _PLACEHOLDER.findall(f"{action} {intent}"):
+            if asked not in parameters.get("properties", {}):
+                raise SetupError(f"The tool {name!r} has no argument {asked!r} for its action or intent.")
         for asked in self._predicate_parameters() or ():
             if asked != "run" and asked not in parameters.get("properties", {}):
                 raise SetupError(f"The `when` of tool {name!r} takes {asked!r}, which the tool does not.")
+
+    @property
+    def delegates_effects(self) -> bool:
+        """Whether, though it can be resumed itself, it takes steps that must not happen twice."""
+        return False
+
+    def describe(self, arguments: dict[str, Any]) -> list[str | None]:
+        """One call's action and intent."""
+        return [
+            text and _PLACEHOLDER.sub(lambda found: str(arguments.get(found[1], "")), text)
+            for text in (self.action, self.intent)
+        ]
 
     @abstractmethod
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -4,11 +4,13 @@ import base64
 import mimetypes
 from urllib.parse import unquote_to_bytes
 
+from runwire import fetching
 from runwire.http.bodies import AttachmentBody
 from runwire.http.routing import Call
 from runwire.protocol.errors import Problem
 from runwire.protocol.events import Attachment
 from runwire.runtime.records import SessionKey
+from runwire.settings import Settings
 
 _Content = tuple[str, bytes, str]
 
@@ -16,23 +18,43 @@ _Content = tuple[str, bytes, str]
 async def resolve(call: Call, key: SessionKey, given: list[AttachmentBody] | None) -> list[Attachment]:
     files = call.runtime.files
     # Nothing is stored until every one is known to be good.
-    found = [
-        await files.find(key, call.user, item.file_id) if item.file_id else _content(item)
-        for item in given or ()
-    ]
+    found: list[Attachment | _Content] = []
+    # A message's downloads together may be as large as its body could have been.
+    room = call.runtime.settings.max_body_bytes
+    for item in given or ():
+        if item.file_id:
+            found.append(await files.find(key, call.user, item.file_id))
+        elif (item.url or "")[:5].lower() == "data:":
+            found.append(_decode(item))
+        else:
+            found.append(content := await _download(item, room, call.runtime.settings))
+            room -= len(content[1])
     return [
         item if isinstance(item, Attachment) else await files.put(key, call.user, *item) for item in found
     ]
 
 
-def _content(item: AttachmentBody) -> _Content:
+async def _download(item: AttachmentBody, room: int, settings: Settings) -> _Content:
+    try:
+        file = await fetching.download(item.url or "", max_bytes=room, allow=settings.fetch_allow)
+    except fetching.FetchError as error:
+        code = "too_large" if error.too_large else "invalid_request"
+        raise Problem(code, f"An attachment's url cannot be fetched. {error}") from None
+    return item.name or file.name or _name_for(file.media_type), file.data, file.media_type
+
+
+def _decode(item: AttachmentBody) -> _Content:
     header, comma, payload = (item.url or "").partition(",")
-    if not (header.lower().startswith("data:") and comma):
-        raise Problem("invalid_request", "An attachment's url must be a data: URL.")
+    if not comma:
+        raise Problem("invalid_request", "An attachment's data: URL has no comma before its content.")
     media_type, data = header[5:].partition(";")[0] or "text/plain", unquote_to_bytes(payload)
     if header.lower().endswith(";base64"):
         try:
             data = base64.b64decode(b"".join(data.split()), validate=True)
         except ValueError:
             raise Problem("invalid_request", "An attachment's data: URL is not valid Base64.") from None
-    return item.name or f"attachment{mimetypes.guess_extension(media_type) or ''}", data, media_type
+    return item.name or _name_for(media_type), data, media_type
+
+
+def _name_for(media_type: str) -> str:
+    return f"attachment{mimetypes.guess_extension(media_type) or ''}"

@@ -27,6 +27,8 @@ class ModelRequest(Struct):
     tools: Sequence[ToolSpec] = ()
     # The attachments to show, by file id. The model ignores any other: it is in its message's text.
     images: Mapping[str, Image] = field(default_factory=dict)
+    # Users may not see all thinking, so what might still turn out to be thinking must not pass as text.
+    guard_thinking: bool = False
 
 
 class Sink(Protocol):

@@ -11,7 +11,7 @@ _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def tidy(messages: Sequence[Message]) -> list[Message]:
-    """Drop empty answers, and join the user messages that then meet: many templates want strict turns."""
+    """Drop empty answers, and join one side's messages that then meet: many templates want strict turns."""
     tidied: list[Message] = []
     for message in messages:
         if message.role == "assistant" and not message.calls and not message.text.strip():
@@ -20,6 +20,9 @@ def tidy(messages: Sequence[Message]) -> list[Message]:
             last = tidied.pop()
             text = f"{last.text}\n\n{message.text}"
             message = replace(message, text=text, attachments=last.attachments + message.attachments)
+        elif message.role == "assistant" and tidied and tidied[-1].role == "assistant" and not message.calls:
+            last = tidied.pop()
+            message = replace(last, text=f"{last.text}\n\n{message.text}")
         tidied.append(message)
     return tidied
 

@@ -22,10 +22,12 @@ class ThinkTags:
 
     Only a tag at the very start opens thinking. A chat template may have opened it instead, which
     `starts_in_thinking` tells. Where that is `None`, a closing tag that comes alone and unquoted reveals it,
-    and the text so far is retracted and given again as thinking.
+    and the text so far is retracted and given again as thinking. With `guard`, that text is not passed on
+    at all until the doubt is settled, at the latest by the end of the reply.
     """
 
-    def __init__(self, output: Output, starts_in_thinking: bool | None = None) -> None:
+    def __init__(self, output: Output, starts_in_thinking: bool | None = None, guard: bool = False) -> None:
+        self._guard = guard
         self._output = output
         self._starts_in_thinking = starts_in_thinking
         # Each state is the method that takes the next piece.
@@ -41,10 +43,16 @@ class ThinkTags:
         self._starts_in_thinking = False
         if self.feed == self._in_doubt:
             self.feed = self._output.text
+        elif self.feed == self._withholding:
+            self.feed = self._output.text
+            self.feed("".join(self._doubtful))
 
-    def finish(self) -> None:
+    def finish(self, cut_short: bool = False) -> None:
         held, self._held = self._held, ""
-        if self.feed == self._in_doubt:
+        if self.feed == self._withholding:
+            # A reply that was cut short may not have come to its closing tag.
+            (self._output.thinking if cut_short else self._output.text)("".join(self._doubtful))
+        elif self.feed == self._in_doubt:
             self._look_for_close(self._recent + "\n")
         elif held and (self.feed == self._in_thinking or self._starts_in_thinking):
             self._output.thinking(held)
@@ -60,7 +68,7 @@ class ThinkTags:
             self._held = text
             return
         elif self._starts_in_thinking is None:
-            self.feed = self._in_doubt
+            self.feed = self._withholding if self._guard else self._in_doubt
         else:
             self.feed = self._before_thinking if self._starts_in_thinking else self._output.text
         self.feed(text)
@@ -92,6 +100,15 @@ class ThinkTags:
         self._recent = window[-len(_CLOSE) - 1 :]
         if "think>" not in window or not self._look_for_close(window):
             self._output.text(piece)
+
+    def _withholding(self, piece: str) -> None:
+        """Here any closing tag ends thinking. To take a real one for quoted would show all before it."""
+        self._doubtful.append(piece)
+        window = self._recent + piece
+        self._recent = window[-len(_CLOSE) :]
+        if _CLOSE in window:
+            self.feed = self._before_thinking
+            self.feed("".join(self._doubtful))
 
     def _look_for_close(self, window: str) -> bool:
         """Let the first tag settle the doubt. Returns whether the text so far was thinking."""

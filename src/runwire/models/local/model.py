@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 import aiohttp
+from msgspec.structs import replace
 
 from runwire.models.base import Model, ModelError, ModelRequest, Sink
 from runwire.models.openai.model import OpenAIModel
@@ -68,16 +69,15 @@ class LocalModel(Model):
             client = await self._running()
         except SetupError as error:
             raise ModelError(str(error), code="model_unavailable", retryable=True) from None
+        # No images: they need a second set of weights, and the server refuses them without it.
+        request = replace(request, images={})
         if self._calls_tools:
-            # No images: they need a second set of weights, and the server refuses them without it.
-            return await client.stream(
-                ModelRequest(request.instructions, request.messages, request.tools), sink
-            )
+            return await client.stream(request, sink)
         if request.tools and not self._warned:
             self._warned = True
             log.warning("%s cannot call tools, so it answers without them.", client.name)
         messages = [_without_tools(message) for message in request.messages]
-        return await client.stream(ModelRequest(request.instructions, messages), sink)
+        return await client.stream(replace(request, messages=messages, tools=()), sink)
 
     async def _running(self) -> OpenAIModel:
         """The client, after starting the process if it is not running or has died."""

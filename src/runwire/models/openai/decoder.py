@@ -23,13 +23,15 @@ _SSE_FIELDS = (b":", b"event:", b"id:", b"retry:")
 
 
 class Decoder:
-    def __init__(self, model: str, draft: Draft, starts_in_thinking: bool | None) -> None:
+    def __init__(
+        self, model: str, draft: Draft, starts_in_thinking: bool | None, guard: bool = False
+    ) -> None:
         self.finish_reason = ""
         # Whether `[DONE]` has come.
         self.done = False
         self._model = model
         self._draft = draft
-        self._tags = ThinkTags(draft, starts_in_thinking)
+        self._tags = ThinkTags(draft, starts_in_thinking, guard)
         self._calls = Calls()
         self._usage = Usage()
         self._unfinished_line = b""
@@ -83,7 +85,7 @@ class Decoder:
     def reply(self, origin: str) -> Reply:
         if not (self.done or self.finish_reason):
             raise failures.cut_off(self._model)
-        self._tags.finish()
+        self._tags.finish(cut_short=self.finish_reason in ("length", "content_filter"))
         text, thinking = self._draft.finish()
         reason = mend(self.finish_reason) or "stop"
         calls = self._calls.finish(cut_short=reason in ("length", "content_filter"))

@@ -26,6 +26,8 @@ from runwire.protocol.text import keep_secret
 _SLOW_AFTER = 0.1
 # Open models whose chat template writes the `<think>` itself.
 _STARTS_IN_THINKING = re.compile(r"deepseek-r1|qwq|qwen3.*-thinking", re.IGNORECASE)
+# They serve only their own models, whose thinking never comes in the text.
+_CLOSED_HOSTS = ("api.openai.com", "api.deepseek.com")
 
 
 class OpenAIModel(RemoteModel):
@@ -97,7 +99,8 @@ class OpenAIModel(RemoteModel):
         if self._session is None:
             self._session = self._open()
         body = encode_request(request, self._params, self._origin)
-        decoder = Decoder(self.name, draft, self._starts_in_thinking)
+        guard = request.guard_thinking and self._url.host not in _CLOSED_HOSTS
+        decoder = Decoder(self.name, draft, self._starts_in_thinking, guard)
         watchdog = Watchdog(self.first_token_timeout)
         response = None
         try:

@@ -1,0 +1,80 @@
+"""A message's files as a model takes them: images to look at, and documents as text."""
+
+import asyncio
+import json
+from contextlib import suppress
+
+from runwire.agents import history
+from runwire.agents.documents import UnreadableDocument, read_document
+from runwire.models.base import Image
+from runwire.protocol.events import Attachment
+from runwire.protocol.messages import Message
+from runwire.runtime.run import Run
+from runwire.runtime.steps import StepSpec
+from runwire.runtime.transcript import is_image
+from runwire.runtime.values import struct_codec
+
+_CACHE_BYTES = 32 << 20
+# By file id, which is a digest of the content; the least recently used first. Every later turn needs them.
+_prepared: dict[str, Image] = {}
+
+
+async def read_text(run: Run, file: Attachment) -> str:
+    """An attached document's text. Raises `UnreadableDocument`."""
+    return await read_document(await run.read(file), file.name, file.media_type)
+
+
+async def read_picture(run: Run, file: Attachment) -> Image:
+    """An attached image, upright and scaled for a model. Raises `UnreadableDocument`."""
+    from runwire.agents import images
+
+    if (image := _prepared.pop(file.file_id, None)) is None:
+        try:
+            image = await asyncio.to_thread(images.prepare, await run.read(file))
+        except ValueError as error:
+            raise UnreadableDocument(file.name, str(error)) from None
+        while sum(len(kept.data) for kept in _prepared.values()) > _CACHE_BYTES:
+            del _prepared[next(iter(_prepared))]
+    _prepared[file.file_id] = image
+    return image
+
+
+async def pictures(run: Run, files: list[Attachment]) -> dict[str, Image]:
+    found = {}
+    for file in files:
+        # A function agent's turn is in the history as it came, with any image that cannot be read.
+        with suppress(UnreadableDocument):
+            found[file.file_id] = await read_picture(run, file)
+    return found
+
+
+async def with_files(run: Run, budget: int) -> Message:
+    """The run's message, with about `budget` tokens of its documents.
+
+    A file that is left out or cut short is named to the model and on a card, and the run goes on: one of
+    the agent's tools may still make use of it.
+    """
+
+    async def read() -> Message:
+        shown, notes, texts = [], [], {}
+        for file in run.attachments:
+            try:
+                if is_image(file):
+                    await read_picture(run, file)
+                else:
+                    texts[file.file_id] = file, await read_text(run, file)
+                shown.append(file)
+            except UnreadableDocument as error:
+                notes.append(f"[{error.message}]")
+                await run.card("attachment", "failed", name=file.name, result=error.message)
+        room = history.share(budget, [history.tokens(text) for _, text in texts.values()])
+        for file, text in texts.values():
+            if len(kept := history.shorten(text, room)) < len(text):
+                warning = f"Only the first {len(kept):,} of its {len(text):,} characters fit the model."
+                await run.card("attachment", "succeeded", name=file.name, result=warning)
+                kept += f"\n[{warning}]"
+            notes.append(f"<document name={json.dumps(file.name, ensure_ascii=False)}>\n{kept}\n</document>")
+        return Message("user", "\n\n".join([*notes, run.message]).rstrip(), shown)
+
+    spec = StepSpec(name="attachments", codec=struct_codec(Message), repeatable=True, action="Read the files")
+    return await run.attempt.steps.take(spec, read)

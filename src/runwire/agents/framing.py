@@ -1,0 +1,72 @@
+"""What can go around any agent's work: thinking rules, the input hook, and opening and closing cards."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypedDict
+
+from runwire.agents.scope import Scope, scope_of
+from runwire.agents.thinking import Thinking, rules_from
+from runwire.protocol.events import Usage
+from runwire.runtime import threads
+from runwire.runtime.run import Run
+from runwire.runtime.steps import StepSpec
+from runwire.runtime.values import PLAIN
+
+Augment = Callable[[Run], str | Awaitable[str]]
+
+
+class FrameOptions(TypedDict, total=False):
+    thinking: Thinking | str
+    augment: Augment | None
+    cards: bool
+
+
+class Frame:
+    def __init__(self, options: FrameOptions) -> None:
+        rules = rules_from(options.get("thinking", "show"))
+        self._rules = () if rules.shows_all else (rules,)
+        self._augment = options.get("augment")
+        self._cards = options.get("cards", False)
+
+    @classmethod
+    def of(cls, owner: str, options: FrameOptions) -> "Frame | None":
+        """`None` if the options ask for nothing."""
+        if unknown := options.keys() - FrameOptions.__optional_keys__:
+            raise TypeError(f"{owner}() got an unexpected keyword argument {min(unknown)!r}")
+        frame = cls(options)
+        return frame if frame._rules or frame._augment or frame._cards else None
+
+    async def around(
+        self, run: Run, work: Callable[[Run], Awaitable[str | None]], name: str, setup: dict[str, Any]
+    ) -> None:
+        """`name` and `setup` are what the `loadConfig` card shows."""
+        with scope_of(run) as scope:
+            scope.rules += self._rules
+            if self._cards:
+                await scope.card("loadConfig", "succeeded", name=name, **({"result": setup} if setup else {}))
+            if self._augment:
+                scope.message = await _augmented(scope, self._augment)
+            if isinstance(answer := await work(scope), str):
+                await scope.say(answer)
+            run.attempt.output.release(scope.branch())
+            if self._cards:
+                await scope.card("taskEnd", "succeeded", name=name, result=_tally(scope))
+            run.finish_reason = scope.finish_reason
+
+
+async def _augmented(run: Scope, augment: Augment) -> str:
+    async def body() -> str:
+        if not isinstance(message := await threads.call(augment, run), str):
+            raise TypeError(f"`augment` must return the new message, not {type(message).__name__}.")
+        return message
+
+    spec = StepSpec(name="augment", kind="augment", codec=PLAIN, repeatable=True, visible=False)
+    return await run.attempt.steps.take(spec, body)
+
+
+def _tally(run: Run) -> dict[str, Any]:
+    """The work done so far by this branch, and by the sub-agents and tasks that it started."""
+    prefix = run.branch().key
+    steps = [record for key, record in run.attempt.journal.steps.items() if key.startswith(prefix)]
+    kinds = [record.start.kind for record in steps]
+    usage = sum((record.end.usage for record in steps if record.end and record.end.usage), Usage())
+    return {"modelCalls": kinds.count("model"), "toolCalls": kinds.count("tool"), "usage": usage}
