@@ -4,15 +4,16 @@ import asyncio
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import Context
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runwire.agents.functions import AgentFunction, FunctionAgent
+from runwire.channels import deliveries, routes
 from runwire.http.api import build_api
 from runwire.http.auth import Access, AuthFunction
 from runwire.protocol.errors import SetupError
@@ -21,12 +22,16 @@ from runwire.runtime.core import Runtime
 from runwire.settings import Settings
 from runwire.store import store_for
 
+if TYPE_CHECKING:
+    from runwire.channels.base import Channel
+
 
 class Runwire:
     """Serve it, or mount it in another app.
 
     Args:
         agents: `Agent`s and async functions. The first is the default.
+        channels: Chat platforms and callbacks, from `runwire.channels`.
         auth: Says who a request is from, in place of the generated API key.
         settings: Any of `Settings`, such as `store=` or `flush_ms=`. They override the environment.
     """
@@ -35,6 +40,7 @@ class Runwire:
         self,
         agents: Sequence[BaseAgent | AgentFunction],
         *,
+        channels: Sequence["Channel"] = (),
         auth: AuthFunction | None = None,
         **settings: Any,
     ) -> None:
@@ -45,6 +51,7 @@ class Runwire:
                 raise SetupError(f"Two agents have the id {agent.id!r}.")
         if not self.agents:
             raise SetupError("Runwire needs at least one agent.")
+        self.channels = list(channels)
         self.auth = auth
         self._given: dict[str, Any] = {}
         self.configure(**settings)
@@ -64,9 +71,17 @@ class Runwire:
         """Run until the block ends. An app that mounts this one passes it as its own `lifespan`."""
         runtime = Runtime(self.settings, store_for(self.settings), self.agents)
         access = Access(self.settings, self.auth)
+        runtime.observers.append(deliveries.Eraser())
+        hub = None
+        if self.channels:
+            from runwire.channels.hub import Hub
+
+            hub = Hub(runtime, self.channels)
         try:
-            async with runtime.running():
-                self.runtime, self.access, self._api = runtime, access, build_api(runtime, access)
+            async with runtime.running(), hub.running() if hub else nullcontext():
+                api = build_api(runtime, access, routes.ROUTERS)
+                api.state.lines = hub.lines if hub else {}
+                self.runtime, self.access, self._api = runtime, access, api
                 with _on_stop_signal(runtime.drain):
                     yield
         finally:

@@ -11,6 +11,7 @@ from yarl import URL
 from runwire.client.session import Session, new_id
 from runwire.client.transport import Key, Link, Query, Transport, segment
 from runwire.protocol import views as v
+from runwire.protocol.deliveries import DeliveryInfo, DeliveryList, Status
 from runwire.protocol.errors import Problem, SetupError
 
 
@@ -97,6 +98,23 @@ class Client:
                 yield approval
             if not (cursor := page.next_cursor):
                 return
+
+    async def deliveries(self, status: Status | None = None) -> AsyncIterator[DeliveryInfo]:
+        """For an operator: what has gone out through channels, or is trying to. The newest comes first."""
+        query: Query = {"status": status}
+        while True:
+            page = await self._transport.call("GET", "/v1/deliveries", DeliveryList, query=query)
+            for delivery in page.deliveries:
+                yield delivery
+            if not page.next_cursor:
+                return
+            query = {**query, "cursor": page.next_cursor}
+
+    async def retry_delivery(self, delivery_id: str) -> DeliveryInfo:
+        """Send now what is missing of a delivery."""
+        return await self._transport.call(
+            "POST", f"/v1/deliveries/{segment(delivery_id)}/retry", DeliveryInfo
+        )
 
     async def close(self) -> None:
         await self._transport.link.close()

@@ -1,8 +1,9 @@
 """The routes, put together as one FastAPI app."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 
-from fastapi import FastAPI, Response
+from fastapi import APIRouter, FastAPI, Response
 from starlette.middleware.cors import CORSMiddleware
 
 from runwire.http import dialects, openapi, problems
@@ -15,7 +16,7 @@ ROUTERS += [sign_in.router, sign_in.open_router, console.router]
 ROUTERS += dialects.ROUTERS
 
 
-def build_api(runtime: Runtime, access: Access) -> FastAPI:
+def build_api(runtime: Runtime, access: Access, more: Sequence[APIRouter] = ()) -> FastAPI:
     # FastAPI's own documentation pages are off, because they load their scripts from other hosts.
     api = FastAPI(
         docs_url=None,
@@ -27,7 +28,7 @@ def build_api(runtime: Runtime, access: Access) -> FastAPI:
     api.state.runtime, api.state.access = runtime, access
     api.openapi = cache(partial(openapi.document, api))  # type: ignore[method-assign]
     problems.install(api)
-    for router in ROUTERS:
+    for router in (*ROUTERS, *more):
         api.include_router(router)
     if origins := runtime.settings.cors_origins:
         api.add_middleware(
