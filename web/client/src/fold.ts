@@ -1,0 +1,165 @@
+// The fold from events to a snapshot. It mirrors the server's protocol/fold.py, and a test holds them equal.
+import type { ApprovalResolved, InputReceived, RunView, RunwireEvent, Snapshot } from "./schema.ts";
+
+export type Part = RunView["parts"][number];
+
+export const FINAL: readonly string[] = ["completed", "failed", "cancelled"];
+
+class RunFold {
+  readonly #run: RunView;
+  readonly #parts: Map<string, Part>;
+  #view: RunView | null;
+
+  constructor(start: RunView) {
+    this.#run = { ...start };
+    this.#parts = new Map(start.parts.map((part) => [part.partId, part]));
+    this.#view = start;
+  }
+
+  apply({ type, data }: RunwireEvent): void {
+    const run = this.#run;
+    switch (type) {
+      case "token":
+      case "thinking_content": {
+        const blank =
+          type === "token" ? { type: "text" as const } : { type: "thinking" as const, done: false };
+        const part = this.#parts.get(data.partId) ?? { ...blank, partId: data.partId, text: "" };
+        if ("text" in part) this.#put({ ...part, text: part.text + data.text });
+        break;
+      }
+      case "agent_state":
+        run.status = data.state === "resumed" ? "running" : data.state;
+        break;
+      case "user_message":
+        Object.assign(run, { messageId: data.messageId, message: data.text, attachments: data.attachments });
+        break;
+      case "complete":
+        Object.assign(run, { finishReason: data.finishReason, usage: data.usage });
+        break;
+      case "error":
+        run.error = data;
+        break;
+      case "thinking_start":
+        this.#put({ type: "thinking", partId: data.partId, text: "", done: false });
+        break;
+      case "thinking_end":
+        this.#update(data.partId, { done: true });
+        break;
+      case "structured_block": {
+        const { partId, kind, status, ...fields } = data;
+        const old = this.#parts.get(partId);
+        const kept = old?.type === "card" ? old.fields : {};
+        this.#put({ type: "card", partId, kind, status, fields: { ...kept, ...fields } });
+        break;
+      }
+      case "rag":
+      case "reference":
+      case "artifact":
+        this.#put({ type, partId: data.partId, data } as Part);
+        break;
+      case "human_approval_required":
+        this.#put({ type: "approval", partId: data.approvalId, request: data, outcome: null });
+        break;
+      case "human_input_required":
+        this.#put({ type: "input", partId: data.requestId, request: data, outcome: null });
+        break;
+      case "human_approval_resolved":
+      case "human_input_received":
+        this.settle(data);
+        break;
+      case "retract":
+        for (const partId of data.partIds) this.#parts.delete(partId);
+        break;
+      default:
+        return;
+    }
+    this.#view = null;
+  }
+
+  settle(outcome: ApprovalResolved | InputReceived): void {
+    const partId = "approvalId" in outcome ? outcome.approvalId : outcome.requestId;
+    if (!this.#parts.has(partId)) return;
+    this.#update(partId, { outcome } as Partial<Part>);
+    this.#view = null;
+  }
+
+  /** The same object until the run changes, and likewise each part, so that views can skip them. */
+  view(): RunView {
+    if (this.#view) return this.#view;
+    const parts = [...this.#parts.values()];
+    const live = FINAL.includes(this.#run.status) ? [] : parts;
+    this.#view = {
+      ...this.#run,
+      parts,
+      response: parts.reduce((text, part) => (part.type === "text" ? text + part.text : text), ""),
+      pendingApprovals: live.flatMap((p) => (p.type === "approval" && !p.outcome ? [p.request] : [])),
+      pendingInput: live.flatMap((p) => (p.type === "input" && !p.outcome ? [p.request] : []))[0] ?? null,
+    };
+    return this.#view;
+  }
+
+  #put(part: Part): void {
+    this.#parts.set(part.partId, part);
+  }
+
+  #update(partId: string, changes: Partial<Part>): void {
+    const part = this.#parts.get(partId);
+    if (part) this.#put({ ...part, ...changes } as Part);
+  }
+}
+
+/** A session's runs. Events at or before `sequence` are dropped, so applying one twice is harmless. */
+export class SessionFold {
+  sequence: number;
+  #runs = new Map<string, RunFold>();
+  #hasMore = false;
+
+  constructor(start: Snapshot = { sequence: 0, runs: [], hasMore: false }) {
+    this.sequence = start.sequence;
+    this.prepend(start);
+  }
+
+  /** Says whether the event was new. */
+  apply(event: RunwireEvent): boolean {
+    if (event.sequence <= this.sequence) return false;
+    this.sequence = event.sequence;
+    if (event.type === "user_message") this.#runs.set(event.runId, new RunFold(blankRun(event)));
+    // A run whose start was not seen belongs to an earlier page of the snapshot.
+    this.#runs.get(event.runId)?.apply(event);
+    return true;
+  }
+
+  /** Record an outcome ahead of its event, which will only say the same. */
+  settle(outcome: ApprovalResolved | InputReceived): void {
+    for (const run of this.#runs.values()) run.settle(outcome);
+  }
+
+  /** Add an earlier page of the snapshot. */
+  prepend(page: Snapshot): void {
+    this.#runs = new Map([...page.runs.map((run) => [run.runId, new RunFold(run)] as const), ...this.#runs]);
+    this.#hasMore = page.hasMore;
+  }
+
+  snapshot(): Snapshot {
+    const runs = [...this.#runs.values()].map((run) => run.view());
+    return { sequence: this.sequence, runs, hasMore: this.#hasMore };
+  }
+}
+
+function blankRun({ runId, runVersion }: RunwireEvent): RunView {
+  return {
+    runId,
+    runVersion,
+    messageId: "",
+    status: "queued",
+    message: "",
+    attachments: [],
+    response: "",
+    parts: [],
+    pendingApprovals: [],
+    pendingInput: null,
+    error: null,
+    finishReason: null,
+    usage: null,
+  };
+}

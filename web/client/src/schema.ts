@@ -1,0 +1,606 @@
+// Written by generate_types.py from the server's OpenAPI document. Do not edit.
+
+/** The message is stored. Its run's events come after `afterSequence`. */
+export interface Accepted {
+  messageId: string;
+  runId: string;
+  runVersion: number;
+  afterSequence: number;
+}
+
+export interface AgentInfo {
+  agentId: string;
+  description: string;
+  suggestions: string[];
+}
+
+export interface AgentList {
+  agents: AgentInfo[];
+}
+
+/** The run's status changed. `resumed` means that it is `running` again. */
+export interface AgentState {
+  state: "cancelled" | "completed" | "failed" | "paused" | "queued" | "running" | "resumed";
+  reason?: string | null;
+}
+
+export interface AgentStateEvent {
+  type: "agent_state";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: AgentState;
+}
+
+export interface ApprovalInfo {
+  approvalId: string;
+  agentId: string;
+  sessionId: string;
+  runId: string;
+  requester: string;
+  tool: string;
+  arguments: Record<string, unknown>;
+  editable: boolean;
+  reason: string | null;
+  createdAt: string;
+  expiresAt: string;
+  canDecide: boolean;
+}
+
+/** Approvals that wait, oldest first. Pass `nextCursor` as `?cursor=` for more. */
+export interface ApprovalList {
+  approvals: ApprovalInfo[];
+  nextCursor: string | null;
+}
+
+/** An approval and its outcome. Its `partId` is the `approvalId`. */
+export interface ApprovalPart {
+  type: "approval";
+  partId: string;
+  request: ApprovalRequired;
+  outcome: ApprovalResolved | null;
+}
+
+/** An action waits for a person. `approvers` is left out when the requester decides. */
+export interface ApprovalRequired {
+  approvalId: string;
+  tool: string;
+  arguments: Record<string, unknown>;
+  editable: boolean;
+  expiresAt: string;
+  approvers?: string[] | null;
+  reason?: string | null;
+}
+
+export interface ApprovalRequiredEvent {
+  type: "human_approval_required";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: ApprovalRequired;
+}
+
+/** The approval was decided, expired or withdrawn. `arguments` is there if they were edited. */
+export interface ApprovalResolved {
+  approvalId: string;
+  decision: "approve" | "expired" | "reject" | "withdrawn";
+  by?: string | null;
+  reason?: string | null;
+  arguments?: Record<string, unknown> | null;
+}
+
+export interface ApprovalResolvedEvent {
+  type: "human_approval_resolved";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: ApprovalResolved;
+}
+
+export interface ApproveBody {
+  approvalId: string;
+  decision: "approve" | "reject";
+  reason?: string | null;
+  arguments?: Record<string, unknown> | null;
+}
+
+/** A file that the agent made. */
+export interface Artifact {
+  partId: string;
+  fileId: string;
+  name: string;
+  mediaType: string;
+  size: number;
+}
+
+export interface ArtifactEvent {
+  type: "artifact";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: Artifact;
+}
+
+export interface ArtifactPart {
+  type: "artifact";
+  partId: string;
+  data: Artifact;
+}
+
+/** A file stored in the session. */
+export interface Attachment {
+  fileId: string;
+  name: string;
+  mediaType: string;
+  size: number;
+}
+
+export interface AttachmentBody {
+  fileId?: string | null;
+  url?: string | null;
+  name?: string | null;
+}
+
+/** Stands in for a field over 16 KiB. `GET …/blobs/{blobRef}` gives the whole value. */
+export interface BlobRef {
+  blobRef: string;
+  size: number;
+  preview: string;
+}
+
+/** The run was stopped. `response` is the text so far. */
+export interface Cancel {
+  messageId: string;
+  reason: string;
+  response: string;
+}
+
+export interface CancelEvent {
+  type: "cancel";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: Cancel;
+}
+
+/** The runs that this request stopped. */
+export interface Cancelled {
+  runIds: string[];
+}
+
+export interface CardPart {
+  type: "card";
+  partId: string;
+  kind: string;
+  status: string;
+  fields: Record<string, unknown>;
+}
+
+export interface ChatBody {
+  message?: string;
+  messageId?: string | null;
+  attachments?: AttachmentBody[] | null;
+  metadata?: Record<string, unknown> | null;
+  whenBusy?: "queue" | "reject" | "interrupt";
+  onDisconnect?: "grace" | "continue" | "cancel";
+}
+
+/** The run succeeded. */
+export interface Complete {
+  messageId: string;
+  response: string;
+  finishReason: string;
+  usage: Usage;
+  durationMs: number;
+}
+
+export interface CompleteEvent {
+  type: "complete";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: Complete;
+}
+
+/** The run failed. `message` is fit to show a user. */
+export interface RunError {
+  messageId: string;
+  code: string;
+  message: string;
+  retryable: boolean;
+}
+
+export interface ErrorEvent {
+  type: "error";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: RunError;
+}
+
+export type RunwireEvent =
+  | UserMessageEvent
+  | AgentStateEvent
+  | NodeEvent
+  | TokenEvent
+  | ThinkingStartEvent
+  | ThinkingContentEvent
+  | ThinkingEndEvent
+  | StructuredBlockEvent
+  | RagEvent
+  | ReferenceEvent
+  | ArtifactEvent
+  | ApprovalRequiredEvent
+  | ApprovalResolvedEvent
+  | InputRequiredEvent
+  | InputReceivedEvent
+  | RetractEvent
+  | CompleteEvent
+  | ErrorEvent
+  | CancelEvent
+  | StepEvent;
+
+/** An exception, in enough detail to raise it again on replay. */
+export interface Failure {
+  type: string;
+  message: string;
+  args?: unknown[] | null;
+  attributes?: Record<string, unknown> | null;
+  traceback?: string | null;
+}
+
+/** One passage that a retrieval found. */
+export interface Hit {
+  source: string;
+  score: number;
+  preview: string;
+}
+
+/** Who the caller is. `canSignOut` is true for a browser that signed in here. */
+export interface Identity {
+  userId: string;
+  tenant: string;
+  operator: boolean;
+  canSignOut: boolean;
+}
+
+/** A request for input and its answer. Its `partId` is the `requestId`. */
+export interface InputPart {
+  type: "input";
+  partId: string;
+  request: InputRequired;
+  outcome: InputReceived | null;
+}
+
+/** The input came, or with `expired`, never will. */
+export interface InputReceived {
+  requestId: string;
+  text: string;
+  attachments: Attachment[];
+  expired?: boolean;
+}
+
+export interface InputReceivedEvent {
+  type: "human_input_received";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: InputReceived;
+}
+
+/** The run waits for more input. `accept` lists `text` and media types such as `image/*`. */
+export interface InputRequired {
+  requestId: string;
+  prompt: string;
+  accept: string[];
+  expiresAt: string;
+}
+
+export interface InputRequiredEvent {
+  type: "human_input_required";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: InputRequired;
+}
+
+/** A step began or ended. `key` pairs the two. */
+export interface RunNode {
+  name: string;
+  phase: "completed" | "failed" | "started";
+  key: string;
+  action?: string | null;
+  intent?: string | null;
+  durationMs?: number | null;
+}
+
+export interface NodeEvent {
+  type: "node";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: RunNode;
+}
+
+/** An RFC 9457 problem document. */
+export interface ProblemDocument {
+  type: string;
+  title: string;
+  status: number;
+  code: string;
+  detail: string;
+}
+
+/** What a retrieval found. */
+export interface Rag {
+  partId: string;
+  dataset: string;
+  query: string;
+  hitCount: number;
+  confidence: number;
+  hits: Hit[] | BlobRef;
+}
+
+export interface RagEvent {
+  type: "rag";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: Rag;
+}
+
+export interface RagPart {
+  type: "rag";
+  partId: string;
+  data: Rag;
+}
+
+/** A source of the answer: a `url` from the web, or a `source` from a knowledge base. */
+export interface Reference {
+  partId: string;
+  origin: "rag" | "web";
+  title: string;
+  snippet: string;
+  url?: string | null;
+  source?: string | null;
+}
+
+export interface ReferenceEvent {
+  type: "reference";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: Reference;
+}
+
+export interface ReferencePart {
+  type: "reference";
+  partId: string;
+  data: Reference;
+}
+
+/** Drop these parts: the work that made them is being done again. */
+export interface Retract {
+  partIds: string[];
+}
+
+export interface RetractEvent {
+  type: "retract";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: Retract;
+}
+
+/** One run, folded from its events. */
+export interface RunView {
+  runId: string;
+  runVersion: number;
+  messageId: string;
+  status: "cancelled" | "completed" | "failed" | "paused" | "queued" | "running";
+  message: string;
+  attachments: Attachment[];
+  response: string;
+  parts: (TextPart | ThinkingPart | CardPart | RagPart | ReferencePart | ArtifactPart | ApprovalPart | InputPart)[];
+  pendingApprovals: ApprovalRequired[];
+  pendingInput: InputRequired | null;
+  error: RunError | null;
+  finishReason: string | null;
+  usage: Usage | null;
+}
+
+export interface SessionInfo {
+  sessionId: string;
+  owner: string;
+  title: string;
+  createdAt: string;
+  updatedAt: string;
+}
+
+/** Sessions, the most recently used first. Pass `nextCursor` as `?cursor=` for more. */
+export interface SessionList {
+  sessions: SessionInfo[];
+  nextCursor: string | null;
+}
+
+/** Runs, oldest first, as of `sequence`. */
+export interface Snapshot {
+  sequence: number;
+  runs: RunView[];
+  hasMore: boolean;
+}
+
+/** Trajectory only: what a step was given and gave back. A run is resumed from these. */
+export interface Step {
+  key: string;
+  name: string;
+  kind: string;
+  phase: "cancelled" | "completed" | "failed" | "started" | "unknown";
+  input?: unknown;
+  output?: unknown;
+  error?: Failure | null;
+  durationMs?: number | null;
+  usage?: Usage | null;
+  fingerprint?: string | null;
+  keeps?: string[];
+  ended?: string[];
+}
+
+export interface StepEvent {
+  type: "step";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: Step;
+}
+
+/** A card. A later block with the same `partId` replaces the fields that it names and keeps the rest. */
+export interface StructuredBlock {
+  partId: string;
+  kind: string;
+  status: string;
+  [field: string]: unknown;
+}
+
+export interface StructuredBlockEvent {
+  type: "structured_block";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: StructuredBlock;
+}
+
+export interface TextPart {
+  type: "text";
+  partId: string;
+  text: string;
+}
+
+/** More thinking. */
+export interface ThinkingContent {
+  partId: string;
+  text: string;
+}
+
+export interface ThinkingContentEvent {
+  type: "thinking_content";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: ThinkingContent;
+}
+
+/** The thinking is over. */
+export interface ThinkingEnd {
+  partId: string;
+}
+
+export interface ThinkingEndEvent {
+  type: "thinking_end";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: ThinkingEnd;
+}
+
+export interface ThinkingPart {
+  type: "thinking";
+  partId: string;
+  text: string;
+  done: boolean;
+}
+
+/** The model began to think. */
+export interface ThinkingStart {
+  partId: string;
+}
+
+export interface ThinkingStartEvent {
+  type: "thinking_start";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: ThinkingStart;
+}
+
+/** Pass it as `?ticket=` to read one session's chat. */
+export interface Ticket {
+  ticket: string;
+  expiresAt: string;
+}
+
+/** More of the answer. */
+export interface Token {
+  partId: string;
+  text: string;
+}
+
+export interface TokenEvent {
+  type: "token";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: Token;
+}
+
+/** Tokens, as the model's provider counted them. */
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+}
+
+/** The message that started the run. */
+export interface UserMessage {
+  messageId: string;
+  text: string;
+  attachments: Attachment[];
+  metadata?: Record<string, unknown> | null;
+}
+
+export interface UserMessageEvent {
+  type: "user_message";
+  sessionId: string;
+  runId: string;
+  runVersion: number;
+  sequence: number;
+  timestamp: string;
+  data: UserMessage;
+}

@@ -1,0 +1,264 @@
+// One conversation, as a store that keeps itself up to date while anyone is subscribed.
+import { FINAL, SessionFold } from "./fold.ts";
+import { type Connection, Follower } from "./follow.ts";
+import { type Draft, Outbox, type Outgoing } from "./outbox.ts";
+import type * as api from "./schema.ts";
+import { Trajectory } from "./trajectory.ts";
+import type { Call, RunwireError, Transport } from "./transport.ts";
+
+export interface SessionState extends api.Snapshot {
+  outbox: Outgoing[];
+  /** Whether `runs` has been fetched, so that an empty list means an empty session. */
+  loaded: boolean;
+  connection: Connection;
+  /** Why the connection is `reconnecting` or `failed`. */
+  error: RunwireError | null;
+}
+
+export function isUnfinished(run: api.RunView): boolean {
+  return !FINAL.includes(run.status);
+}
+
+export function isBlobRef(value: unknown): value is api.BlobRef {
+  const { blobRef, size, preview } = Object(value);
+  return typeof blobRef === "string" && typeof size === "number" && typeof preview === "string";
+}
+
+export class Session {
+  readonly agentId: string;
+  readonly id: string;
+  /** Every event, steps included. For operators only. */
+  readonly trajectory: Trajectory;
+  readonly #transport: Transport;
+  readonly #path: string;
+  readonly #outbox: Outbox;
+  readonly #subscribers = new Set<(state: SessionState) => void>();
+  readonly #listeners = new Set<(event: api.RunwireEvent) => void>();
+  #fold: SessionFold | null = null;
+  #follower: Follower | null = null;
+  #state: SessionState = {
+    ...new SessionFold().snapshot(),
+    outbox: [],
+    loaded: false,
+    connection: "idle",
+    error: null,
+  };
+
+  constructor(transport: Transport, agentId: string, id: string) {
+    this.agentId = agentId;
+    this.id = id;
+    const place = `${encodeURIComponent(agentId)}/sessions/${encodeURIComponent(id)}`;
+    this.#transport = transport;
+    this.#path = `/v1/chatbot/${place}`;
+    this.trajectory = new Trajectory(transport, `/v1/agents/${place}/trajectory`);
+    this.#outbox = new Outbox({
+      upload: async (file, signal) => ({ fileId: (await this.upload(file, signal)).fileId }),
+      send: async (body, signal) => {
+        const accepted = await this.#call<api.Accepted>("/chat", { body, query: { sse: "async" }, signal });
+        this.reconnect();
+        return accepted;
+      },
+      changed: () => this.#publish(),
+    });
+  }
+
+  /** The current state. It is a new object after each change, and is never changed itself. */
+  getSnapshot = (): SessionState => this.#state;
+
+  /** Hear the state now and after each change. The first subscriber connects; the last one out disconnects. */
+  subscribe = (subscriber: (state: SessionState) => void): (() => void) => {
+    const own = (state: SessionState) => subscriber(state);
+    if (!this.#follower) this.#start();
+    this.#subscribers.add(own);
+    own(this.#state);
+    return () => {
+      if (!this.#subscribers.delete(own) || this.#subscribers.size) return;
+      this.#follower?.stop();
+      this.#follower = null;
+      this.#publish({ connection: "idle", error: null });
+    };
+  };
+
+  /** Hear each event that comes after the snapshot, once and in order. */
+  onEvent(listener: (event: api.RunwireEvent) => void): () => void {
+    this.#listeners.add(listener);
+    const unsubscribe = this.subscribe(() => {});
+    return () => {
+      this.#listeners.delete(listener);
+      unsubscribe();
+    };
+  }
+
+  /** Try now rather than wait, or try again after the connection has `failed`. */
+  reconnect(): void {
+    this.#follower?.wake();
+  }
+
+  /** Resolves once the server has stored the message. Until its run shows, it is in `outbox`. */
+  send(text: string, draft: Draft = {}): Promise<api.Accepted> {
+    return this.#outbox.add(text, draft);
+  }
+
+  /** Send a failed message of the outbox again, under the same id. */
+  resend(messageId: string): Promise<api.Accepted> {
+    return this.#outbox.send(messageId);
+  }
+
+  /** Take a message out of the outbox. If it may have reached the server, use `cancel`. */
+  discard(messageId: string): void {
+    this.#outbox.drop(messageId);
+  }
+
+  /** The run, once it has ended or waits for a person. */
+  settled({ runId, runVersion }: Pick<api.RunView, "runId" | "runVersion">): Promise<api.RunView> {
+    let unsubscribe: () => void;
+    return new Promise<api.RunView>((resolve, reject) => {
+      let seen = false;
+      unsubscribe = this.subscribe(({ runs, connection, error }) => {
+        const run = runs.find((run) => run.runId === runId);
+        const waits = run?.status === "paused" && (run.pendingInput || run.pendingApprovals.length);
+        if (run && (waits || !isUnfinished(run))) resolve(run);
+        else if (connection === "failed") reject(error);
+        else if (!run && (seen || (runs.at(-1)?.runVersion ?? 0) > runVersion)) {
+          reject(new RangeError(`The run ${runId} was deleted, or is not loaded.`));
+        }
+        seen ||= run !== undefined;
+      });
+    }).finally(() => unsubscribe());
+  }
+
+  /** Stop one message's run, whether or not it has begun. With no id, stop all that this client knows of. */
+  async cancel(messageId?: string): Promise<void> {
+    // Always by name, so that a late retry cannot stop a newer run. The last goes first, or it would begin.
+    const known = [...this.#state.runs.filter(isUnfinished), ...this.#state.outbox].reverse();
+    const ids = messageId ? [messageId] : known.map((message) => message.messageId);
+    for (const id of ids) this.#outbox.drop(id);
+    for (const id of ids) await this.#call("/cancel", { body: { messageId: id } });
+  }
+
+  approve(approvalId: string, more: Pick<api.ApproveBody, "arguments" | "reason"> = {}) {
+    return this.#decide({ ...more, approvalId, decision: "approve" });
+  }
+
+  reject(approvalId: string, reason?: string) {
+    return this.#decide({ approvalId, decision: "reject", reason });
+  }
+
+  /** Answer a run's request for input. */
+  async answer(requestId: string, message: string, files: File[] = []): Promise<api.InputReceived> {
+    const stored = await Promise.all(files.map((file) => this.upload(file)));
+    const attachments = stored.map(({ fileId }) => ({ fileId }));
+    return this.#caughtUp(await this.#call("/action/input", { body: { requestId, message, attachments } }));
+  }
+
+  upload(file: File, signal?: AbortSignal): Promise<api.Attachment> {
+    const body = new FormData();
+    body.append("file", file);
+    return this.#call("/files", { body, signal });
+  }
+
+  /** An upload or an artifact. */
+  download(fileId: string): Promise<Blob> {
+    return this.#transport.bytes(`${this.#path}/files/${encodeURIComponent(fileId)}`);
+  }
+
+  /** A file's address, for a page that is signed in by a cookie. */
+  fileUrl(fileId: string): string {
+    return this.#transport.url(`${this.#path}/files/${encodeURIComponent(fileId)}`);
+  }
+
+  /** The whole value of a shortened field. */
+  blob({ blobRef }: api.BlobRef): Promise<unknown> {
+    return this.#call(`/blobs/${encodeURIComponent(blobRef)}`);
+  }
+
+  ticket(): Promise<api.Ticket> {
+    return this.#call("/tickets", { method: "POST" });
+  }
+
+  /** Put the page before the oldest loaded run in front of `runs`. */
+  async loadEarlier(): Promise<void> {
+    const fold = this.#fold;
+    const query = { beforeVersion: this.#state.runs[0]?.runVersion };
+    if (!fold || !this.#state.hasMore) return;
+    fold.prepend(await this.#call("/snapshot", { query }));
+    this.#publish();
+  }
+
+  async delete(): Promise<void> {
+    await this.#call("", { method: "DELETE" });
+  }
+
+  #call<T>(route: string, call?: Call): Promise<T> {
+    return this.#transport.json(this.#path + route, call);
+  }
+
+  async #decide(body: api.ApproveBody): Promise<api.ApprovalResolved> {
+    return this.#caughtUp(await this.#call("/action/approve", { body }));
+  }
+
+  /** Stop showing a question that has been answered, though the stream has yet to say so. */
+  #caughtUp<T extends api.ApprovalResolved | api.InputReceived>(outcome: T): T {
+    this.#fold?.settle(outcome);
+    this.#publish();
+    this.reconnect();
+    return outcome;
+  }
+
+  #start(): void {
+    // After time away, a snapshot is quicker than a replay.
+    let fresh = false;
+    const follower: Follower = new Follower(this.#transport, {
+      path: `${this.#path}/sse/connect`,
+      prepare: async () => {
+        if (!fresh || !this.#fold) {
+          // The first message is what creates a session.
+          if (!this.#fold) await this.#outbox.drained;
+          const snapshot = await this.#call<api.Snapshot>("/snapshot", { retry: false });
+          if (this.#follower !== follower) return {};
+          this.#fold = new SessionFold(snapshot);
+          fresh = true;
+          this.#publish({ loaded: true });
+        }
+        return { afterSequence: this.#fold.sequence, follow: true };
+      },
+      deliver: (events) => {
+        const news = events.filter((event) => event.sessionId === this.id && this.#fold?.apply(event));
+        this.#publish();
+        for (const event of news) tell(this.#listeners, event);
+      },
+      reset: () => {
+        this.#fold = null;
+        this.#publish({ ...new SessionFold().snapshot(), loaded: true });
+      },
+      report: (connection, error) => this.#publish({ connection, error }),
+      busy: () => {
+        const { runs, outbox } = this.#state;
+        const first = runs.find(isUnfinished);
+        const waits = first?.pendingInput || first?.pendingApprovals.length;
+        return outbox.length > 0 || this.#listeners.size > 0 || (first !== undefined && !waits);
+      },
+    });
+    this.#follower = follower;
+    this.#publish({ connection: "connecting" });
+  }
+
+  #publish(changes: Partial<SessionState> = {}): void {
+    const state = { ...this.#state, ...this.#fold?.snapshot(), ...changes };
+    this.#state = { ...state, outbox: this.#outbox.besides(state.runs) };
+    tell(this.#subscribers, this.#state);
+  }
+}
+
+/** A listener that throws is reported as uncaught, and troubles neither the stream nor the others. */
+function tell<T>(listeners: Set<(value: T) => void>, value: T): void {
+  for (const listener of [...listeners]) {
+    try {
+      listener(value);
+    } catch (error) {
+      setTimeout(() => {
+        throw error;
+      });
+    }
+  }
+}

@@ -1,0 +1,53 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+
+const NEAR = 40;
+
+/** Keeps a growing list at its end, until the reader scrolls up. */
+export function useStickyBottom() {
+  const scroller = useRef<HTMLDivElement>(null);
+  const content = useRef<HTMLDivElement>(null);
+  const stuck = useRef(true);
+  const [away, setAway] = useState(false);
+
+  function stick(value: boolean) {
+    stuck.current = value;
+    setAway(!value);
+  }
+
+  function toBottom() {
+    stick(true);
+    scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
+  }
+
+  /** Keep what is in view where it is while something loads above it. */
+  async function holdPlace(loading: Promise<void>) {
+    const box = scroller.current as HTMLElement;
+    const fromEnd = box.scrollHeight - box.scrollTop;
+    stick(false);
+    await loading;
+    requestAnimationFrame(() => box.scrollTo({ top: box.scrollHeight - fromEnd }));
+  }
+
+  useLayoutEffect(() => {
+    const box = scroller.current as HTMLElement;
+    const atEnd = () => box.scrollHeight - box.scrollTop - box.clientHeight < NEAR;
+    let top = box.scrollTop;
+    box.addEventListener("scroll", () => {
+      if (atEnd() || box.scrollTop < top) stick(atEnd());
+      top = box.scrollTop;
+    });
+    // Whoever opens a card wants to read it from its top.
+    box.addEventListener("click", ({ target }) => {
+      if ((target as Element).closest(".fold-head")) stuck.current = false;
+    });
+    const observer = new ResizeObserver(() => {
+      if (stuck.current || atEnd()) toBottom();
+      else stick(false);
+    });
+    observer.observe(box);
+    observer.observe(content.current as HTMLElement);
+    return () => observer.disconnect();
+  }, []);
+
+  return { scroller, content, away, toBottom, holdPlace };
+}

@@ -1,0 +1,27 @@
+// The language and the theme. Each follows the browser until the user chooses.
+const root = document.documentElement;
+
+function choose(name: string, value: string): void {
+  localStorage.setItem(`runwire.${name}`, value);
+  apply();
+}
+
+function apply(): void {
+  const language = localStorage.getItem("runwire.language") ?? navigator.language;
+  root.lang = language.startsWith("zh") ? "zh-CN" : "en";
+  root.dataset.theme = localStorage.getItem("runwire.theme") ?? "system";
+}
+
+export function isChinese(): boolean {
+  return root.lang === "zh-CN";
+}
+
+export function isDark(): boolean {
+  const { theme } = root.dataset;
+  return theme === "system" ? matchMedia("(prefers-color-scheme: dark)").matches : theme === "dark";
+}
+
+export const switchLanguage = () => choose("language", isChinese() ? "en" : "zh");
+export const switchTheme = () => choose("theme", isDark() ? "light" : "dark");
+
+apply();

@@ -1,0 +1,75 @@
+// Words, numbers and times in the user's language.
+import { RunwireError } from "@runwire/client";
+import { chinese } from "./chinese.ts";
+import { isChinese } from "./preferences.ts";
+
+export type Phrase = keyof typeof chinese;
+
+/** The English phrase is the key, so `tsc` refuses one that has no translation. `{}` takes the next value. */
+export function t(phrase: Phrase, ...values: (string | number)[]): string {
+  return (isChinese() ? chinese[phrase] : phrase).replace(/\{\}/g, () => {
+    const value = values.shift() ?? "";
+    return typeof value === "number" ? count(value) : value;
+  });
+}
+
+/** For words from the server, which may know more of them than this console does. */
+export function label(word: string): string {
+  const phrase = word.charAt(0).toUpperCase() + word.slice(1).replaceAll("_", " ");
+  return Object.hasOwn(chinese, phrase) ? t(phrase as Phrase) : phrase;
+}
+
+export function explain(error: unknown): string {
+  if (error instanceof RunwireError && error.code === "network") return t("The server cannot be reached.");
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function person(userId: string): string {
+  return userId === "@operator" ? t("Operator") : userId;
+}
+
+const locale = () => document.documentElement.lang;
+
+export function count(value: number): string {
+  return value.toLocaleString("en");
+}
+
+export function duration(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(ms < 10_000 ? 2 : 1)} s`;
+  return ms < 3_600_000 ? `${(ms / 60_000).toFixed(1)} min` : `${(ms / 3_600_000).toFixed(1)} h`;
+}
+
+export function size(bytes: number): string {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < 1024 ** 2 ? `${Math.round(bytes / 1024)} KB` : `${(bytes / 1024 ** 2).toFixed(1)} MB`;
+}
+
+export function moment(iso: string): string {
+  return new Date(iso).toLocaleString(locale(), { dateStyle: "medium", timeStyle: "medium" });
+}
+
+/** Such as "5 minutes ago" or "in 24 hours". */
+export function relative(iso: string): string {
+  const minutes = (Date.parse(iso) - Date.now()) / 60_000;
+  const format = new Intl.RelativeTimeFormat(locale(), { numeric: "auto" });
+  if (Math.abs(minutes) < 1)
+    return format.format(minutes > -1 && minutes < 0 ? 0 : Math.round(minutes * 60), "second");
+  if (Math.abs(minutes) < 60) return format.format(Math.round(minutes), "minute");
+  if (Math.abs(minutes) < 48 * 60) return format.format(Math.round(minutes / 60), "hour");
+  return format.format(Math.round(minutes / 1440), "day");
+}
+
+export function asText(value: unknown, indent?: number): string {
+  return typeof value === "string" ? value : (JSON.stringify(value, null, indent) ?? "");
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** One short line that stands for any value. */
+export function gist(value: unknown): string {
+  const fields = isRecord(value) && Object.entries(value).map(([name, field]) => `${name}: ${asText(field)}`);
+  return (fields ? fields.join(", ") : asText(value)).slice(0, 200);
+}

@@ -1,0 +1,116 @@
+// One row in full. Its payloads are fetched only when it is chosen.
+import type { RunwireEvent, Session } from "@runwire/client";
+import { X } from "lucide-preact";
+import { useEffect, useState } from "preact/hooks";
+import { duration, explain, isRecord, label, moment, t } from "../text.ts";
+import { Alert, Fold, IconButton, Spinner } from "../ui/bits.tsx";
+import { Fields, Value } from "../ui/Value.tsx";
+import { firstTokenOf, StatusBadge, titleOf } from "./Rows.tsx";
+import type { Row } from "./timeline.ts";
+
+export function Detail({ session, row, onClose }: { session: Session; row: Row; onClose(): void }) {
+  const { first, last, run } = row;
+  const [events, setEvents] = useState<RunwireEvent[] | null>(null);
+  const [error, setError] = useState("");
+  const sequences = row.text === undefined ? [...new Set([first.sequence, last.sequence])] : [first.sequence];
+  useEffect(() => {
+    let wanted = true;
+    Promise.all(sequences.map((sequence) => session.trajectory.event(sequence))).then(
+      (whole) => wanted && setEvents(whole),
+      (failure) => setError(explain(failure)),
+    );
+    return () => {
+      wanted = false;
+    };
+  }, [sequences.join()]);
+
+  const isRun = row.category === "run";
+  const timed = (ms?: number) => (ms === undefined ? undefined : duration(ms));
+  const usage = isRun ? run : last.type === "step" ? last.data.usage : null;
+  const facts = {
+    [t("Began")]: moment(first.timestamp),
+    [t("Duration")]: timed(isRun ? run.elapsed : row.durationMs),
+    [t("First token")]: timed(isRun ? run.firstTokenMs : firstTokenOf(row)),
+    [t("Tokens")]: usage ? t("{} in · {} out", usage.inputTokens, usage.outputTokens) : undefined,
+    [t("Sequence")]: first === last ? first.sequence : `${first.sequence} – ${last.sequence}`,
+  };
+  return (
+    <section class="detail-pane" aria-label={t("Details")}>
+      <div class="dialog-head">
+        <h2 class="clip">{titleOf(row)}</h2>
+        <StatusBadge status={isRun ? run.status : row.status} />
+        <IconButton icon={X} label={t("Close")} onClick={onClose} />
+      </div>
+      <Fields fields={facts} />
+      <Alert text={error} />
+      {!events && !error && <Spinner />}
+      {row.text === undefined ? (
+        events?.map((event) => <Payload key={event.sequence} event={event} />)
+      ) : (
+        <Value title={t("Text")} value={row.text} />
+      )}
+      {events && (
+        <Fold class="thinking" head={<strong>{t("Raw events")}</strong>}>
+          {events.map((event) => (
+            <Value key={event.sequence} title={`${event.sequence} · ${event.type}`} value={event} />
+          ))}
+        </Fold>
+      )}
+    </section>
+  );
+}
+
+interface Message {
+  role: string;
+  text?: string;
+  [field: string]: unknown;
+}
+
+function Payload({ event: { type, data } }: { event: RunwireEvent }) {
+  if (type !== "step") return <Value title={type} value={data} />;
+  if ("request" in data) return <Request {...(data.request as Parameters<typeof Request>[0])} />;
+  const { input, output, error } = data;
+  const reply = data.kind === "model" && isRecord(output) && (output.message as Message);
+  return (
+    <>
+      {input != null && <Value title={t("Input")} value={input} />}
+      {reply ? (
+        <Said title={t("Reply")} message={reply} />
+      ) : (
+        output != null && <Value title={t("Output")} value={output} />
+      )}
+      {error && <Value title={error.type} value={error.traceback ?? error.message} />}
+    </>
+  );
+}
+
+function Request({
+  instructions,
+  tools,
+  messages,
+}: {
+  instructions: string;
+  tools: unknown[];
+  messages: Message[];
+}) {
+  return (
+    <>
+      {instructions && <Value title={t("Instructions")} value={instructions} />}
+      {tools.length > 0 && (
+        <Fold class="thinking" head={<strong>{`${t("Tools")} (${tools.length})`}</strong>}>
+          <Value title={t("Tools")} value={tools} />
+        </Fold>
+      )}
+      {messages.map((message, index) => (
+        <Said key={index} title={label(message.role)} message={message} />
+      ))}
+    </>
+  );
+}
+
+function Said({ title, message }: { title: string; message: Message }) {
+  const fields = ["thinking", "text", "attachments", "calls"].filter((name) => message[name]);
+  return fields.map((name) => (
+    <Value key={name} title={name === "text" ? title : `${title} · ${label(name)}`} value={message[name]} />
+  ));
+}

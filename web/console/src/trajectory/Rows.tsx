@@ -1,0 +1,195 @@
+// The timeline. Only the rows in view are in the page, so its length costs nothing.
+import {
+  AlignLeft,
+  Circle,
+  Hand,
+  LifeBuoy,
+  type LucideIcon,
+  MessageSquare,
+  Sparkles,
+  SquareFunction,
+  TriangleAlert,
+  Wrench,
+} from "lucide-preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { duration, isRecord, label, t } from "../text.ts";
+import { Badge, type Tone } from "../ui/bits.tsx";
+import type { Row } from "./timeline.ts";
+
+const HEIGHT = 34;
+const SPARE = 10;
+
+const ICONS: Record<Row["category"], LucideIcon> = {
+  run: MessageSquare,
+  model: Sparkles,
+  tool: Wrench,
+  step: SquareFunction,
+  wait: Hand,
+  output: AlignLeft,
+  state: Circle,
+  problem: TriangleAlert,
+};
+
+const TONES: Record<string, Tone> = {
+  completed: "good",
+  succeeded: "good",
+  failed: "bad",
+  started: "busy",
+  running: "busy",
+  paused: "warn",
+  unknown: "warn",
+  interrupted: "warn",
+  recovered: "warn",
+};
+
+export function StatusBadge({ status }: { status: string }) {
+  return status ? (
+    <Badge tone={TONES[status] ?? "plain"}>{label(status === "started" ? "running" : status)}</Badge>
+  ) : null;
+}
+
+export function titleOf({ category, run, name, status }: Row): string {
+  if (category === "run") return t("Run {}", run.version);
+  return status === "recovered" ? t("Recovered") : name;
+}
+
+/** How long a model call took to say anything. */
+export function firstTokenOf({ last: { type, data } }: Row): number | undefined {
+  const ms = type === "step" && data.kind === "model" && isRecord(data.output) && data.output.firstTokenMs;
+  return typeof ms === "number" ? ms : undefined;
+}
+
+export function Rows({
+  rows,
+  selected,
+  onSelect,
+}: {
+  rows: Row[];
+  selected: Row | null;
+  onSelect(row: Row | null): void;
+}) {
+  const list = useRef<HTMLDivElement>(null);
+  const [view, setView] = useState({ top: 0, height: innerHeight });
+  const following = useRef(false);
+
+  function measure() {
+    const box = list.current as HTMLElement;
+    setView({ top: box.scrollTop, height: box.clientHeight });
+    following.current = box.scrollHeight - box.scrollTop - box.clientHeight < HEIGHT;
+  }
+
+  useLayoutEffect(() => {
+    const observer = new ResizeObserver(measure);
+    observer.observe(list.current as HTMLElement);
+    return () => observer.disconnect();
+  }, []);
+  useLayoutEffect(() => {
+    const live = Date.now() - Date.parse(rows.at(-1)?.last.timestamp ?? "") < 5000;
+    if (following.current && live && !selected) list.current?.scrollTo({ top: rows.length * HEIGHT });
+    else measure();
+  }, [rows.length]);
+
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.key === "Escape") return onSelect(null);
+    const page = Math.floor(view.height / HEIGHT);
+    const moves: Record<string, number> = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: page,
+      PageUp: -page,
+      Home: -Infinity,
+      End: Infinity,
+    };
+    const move = moves[event.key];
+    if (!move) return;
+    event.preventDefault();
+    const index = Math.max(0, Math.min(rows.length - 1, (selected ? rows.indexOf(selected) : -1) + move));
+    onSelect(rows[index] ?? null);
+    list.current?.scrollTo({
+      top: Math.max(Math.min(view.top, index * HEIGHT), (index + 1) * HEIGHT - view.height),
+    });
+  }
+
+  const from = Math.max(0, Math.floor(view.top / HEIGHT) - SPARE);
+  const shown = rows.slice(from, Math.ceil((view.top + view.height) / HEIGHT) + SPARE);
+  const id = (row: Row) => `event-${row.first.sequence}`;
+  return (
+    <div
+      class="rows"
+      ref={list}
+      role="listbox"
+      tabIndex={0}
+      aria-label={t("Trajectory")}
+      aria-activedescendant={selected && shown.includes(selected) ? id(selected) : undefined}
+      onScroll={measure}
+      onKeyDown={onKeyDown}
+    >
+      <div style={{ height: `${rows.length * HEIGHT}px`, paddingTop: `${from * HEIGHT}px` }}>
+        {shown.map((row, index) => (
+          // biome-ignore lint/a11y/useKeyWithClickEvents lint/a11y/useFocusableInteractive: the list has the focus and the keys
+          <div
+            key={id(row)}
+            id={id(row)}
+            class={`row ${row.category}`}
+            style={{ height: `${HEIGHT}px` }}
+            data-status={row.status}
+            role="option"
+            aria-selected={row === selected}
+            aria-posinset={from + index + 1}
+            aria-setsize={rows.length}
+            onClick={() => onSelect(row)}
+          >
+            <Cells row={row} />
+          </div>
+        ))}
+      </div>
+    </div>
+  );
+}
+
+function Cells({ row }: { row: Row }) {
+  const { run, category, status } = row;
+  const Icon = status === "recovered" ? LifeBuoy : ICONS[category];
+  const isRun = category === "run";
+  const took = isRun ? run.elapsed : row.durationMs;
+  const noteworthy = !["completed", "succeeded", "recovered"].includes(status);
+  return (
+    <>
+      <span class="sequence">{row.first.sequence}</span>
+      <span class="what" style={{ paddingLeft: `${row.depth * 14}px` }}>
+        <Icon />
+        <strong class="clip">{titleOf(row)}</strong>
+        <span class="clip detail">
+          {status === "recovered" ? t("Picked up again after the server stopped") : row.detail}
+        </span>
+        <StatusBadge status={isRun ? run.status : noteworthy ? status : ""} />
+      </span>
+      {isRun ? (
+        <span class="track clip">
+          {run.firstTokenMs !== undefined && `${t("First token")} ${duration(run.firstTokenMs)}`}
+          {run.inputTokens + run.outputTokens > 0 &&
+            ` · ${t("{} in · {} out", run.inputTokens, run.outputTokens)}`}
+        </span>
+      ) : (
+        <Bar row={row} />
+      )}
+      <span class="took">{took !== undefined && duration(took)}</span>
+    </>
+  );
+}
+
+function Bar({ row }: { row: Row }) {
+  const { run, start } = row;
+  const elapsed = run.status === "running" ? Math.max(run.elapsed, Date.now() - run.began) : run.elapsed;
+  const whole = Math.max(1, elapsed - run.skipped);
+  const length = (row.status === "started" ? whole : row.end) - start;
+  const percent = (part: number, of: number) => `${Math.min(100, (100 * part) / of)}%`;
+  const silent = firstTokenOf(row);
+  return (
+    <span class="track">
+      <span class="bar" style={{ left: percent(start, whole), width: percent(length, whole) }}>
+        {silent !== undefined && <span class="silent" style={{ width: percent(silent, length || 1) }} />}
+      </span>
+    </span>
+  );
+}

@@ -1,0 +1,157 @@
+import type { Connection, RunwireError, Session } from "@runwire/client";
+import { Download, SearchX } from "lucide-preact";
+import { useEffect, useState } from "preact/hooks";
+import { useAction, useRedraw } from "../hooks.ts";
+import { count, duration, explain, type Phrase, t } from "../text.ts";
+import { Alert, Empty } from "../ui/bits.tsx";
+import { SessionHeader } from "../ui/Header.tsx";
+import { Detail } from "./Detail.tsx";
+import { Rows } from "./Rows.tsx";
+import { type Category, type Filter, type Row, select, Timeline } from "./timeline.ts";
+
+const CHIPS: [Category | null, Phrase][] = [
+  [null, "All"],
+  ["model", "Model"],
+  ["tool", "Tools"],
+  ["step", "Steps"],
+  ["wait", "Waits"],
+  ["output", "Output"],
+  ["problem", "Problems"],
+];
+const REDRAW_MS = 100;
+
+function useTimeline(session: Session) {
+  const [timeline, setTimeline] = useState(() => new Timeline());
+  const [link, setLink] = useState<[Connection, RunwireError | null]>(["connecting", null]);
+  const redraw = useRedraw();
+  useEffect(() => {
+    let current = timeline;
+    let drawn = 0;
+    // On a timer rather than for each event, which also lets the bars of running steps grow.
+    const timer = setInterval(() => {
+      const running = current.events.at(-1)?.run.status === "running";
+      if (!document.hidden && (running || drawn !== current.events.length)) redraw();
+      if (!document.hidden) drawn = current.events.length;
+    }, REDRAW_MS);
+    const stop = session.trajectory.follow({
+      events(events) {
+        for (const event of events) current.add(event);
+      },
+      reset() {
+        current = new Timeline();
+        setTimeline(current);
+      },
+      connection: (...state) => setLink(state),
+    });
+    return () => {
+      clearInterval(timer);
+      stop();
+    };
+  }, [session]);
+  return { timeline, connection: link[0], error: link[1] };
+}
+
+export function TrajectoryPage({ session, title }: { session: Session; title?: string }) {
+  const { timeline, connection, error } = useTimeline(session);
+  const [filter, setFilter] = useState<Filter>({ category: null, search: "", everyEvent: false });
+  const [selected, setSelected] = useState<Row | null>(null);
+  const saving = useAction();
+  const rows = select(timeline, filter);
+  const change = (changes: Partial<Filter>) => setFilter({ ...filter, ...changes });
+
+  async function save() {
+    const href = URL.createObjectURL(await session.trajectory.download());
+    Object.assign(document.createElement("a"), {
+      href,
+      download: `${session.agentId}-${session.id}.jsonl`,
+    }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  }
+
+  return (
+    <>
+      <SessionHeader {...{ session, connection }} page="trajectory" title={title ?? t("Trajectory")} />
+      <Totals timeline={timeline} />
+      <div class="toolbar">
+        <div class="chips">
+          {CHIPS.map(([category, name]) => (
+            <button
+              key={name}
+              type="button"
+              class={category ?? ""}
+              aria-pressed={filter.category === category}
+              onClick={() => change({ category })}
+            >
+              {t(name)}
+            </button>
+          ))}
+        </div>
+        <input
+          type="search"
+          aria-label={t("Filter")}
+          placeholder={t("Filter")}
+          onInput={(e) => change({ search: e.currentTarget.value })}
+        />
+        <label class="check">
+          <input type="checkbox" onChange={(e) => change({ everyEvent: e.currentTarget.checked })} />{" "}
+          {t("Every event")}
+        </label>
+        <button
+          type="button"
+          class="button"
+          disabled={saving.busy}
+          title={t("Download {}", "JSON Lines")}
+          onClick={() => saving.run(save)}
+        >
+          <Download /> JSONL
+        </button>
+      </div>
+      <Alert text={saving.error || (connection === "failed" ? explain(error) : "")} />
+      <div class="split">
+        {rows.length ? (
+          <Rows key={JSON.stringify(filter)} rows={rows} selected={selected} onSelect={setSelected} />
+        ) : (
+          connection !== "connecting" && (
+            <Empty icon={SearchX} title={t("Nothing here")} text={t("No event matches.")} />
+          )
+        )}
+        {selected && (
+          <Detail
+            key={selected.first.sequence}
+            session={session}
+            row={selected}
+            onClose={() => setSelected(null)}
+          />
+        )}
+      </div>
+    </>
+  );
+}
+
+function Totals({ timeline }: { timeline: Timeline }) {
+  const runs = [...timeline.runs.values()];
+  const sum = (name: "inputTokens" | "outputTokens") => runs.reduce((total, run) => total + run[name], 0);
+  const firsts = runs.flatMap((run) => run.firstTokenMs ?? []).sort((a, b) => a - b);
+  const median = firsts[firsts.length >> 1];
+  const totals: [Phrase, string][] = [
+    ["Runs", count(runs.length)],
+    ["Events", count(timeline.events.length)],
+    [
+      firsts.length > 1 ? "First token, median" : "First token",
+      median === undefined ? "–" : duration(median),
+    ],
+    ["Tokens in", count(sum("inputTokens"))],
+    ["Tokens out", count(sum("outputTokens"))],
+    ["Recoveries", count(timeline.recoveries)],
+  ];
+  return (
+    <dl class="totals">
+      {totals.map(([name, value]) => (
+        <div key={name}>
+          <dt>{t(name)}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}

@@ -1,0 +1,47 @@
+// Any JSON from a model or a tool, always as text.
+import { type BlobRef, isBlobRef, type Session } from "@runwire/client";
+import { useState } from "preact/hooks";
+import { useAction } from "../hooks.ts";
+import { asText, size, t } from "../text.ts";
+import { Alert } from "./bits.tsx";
+import { Code } from "./Code.tsx";
+
+export function Value({ title, value, session }: { title: string; value: unknown; session?: Session }) {
+  if (session && isBlobRef(value))
+    return <Shortened key={value.blobRef} {...{ title, session }} blob={value} />;
+  return <Code title={title} text={asText(value, 2)} language={typeof value === "string" ? "" : "json"} />;
+}
+
+function Shortened({ title, blob, session }: { title: string; blob: BlobRef; session: Session }) {
+  const [whole, setWhole] = useState<unknown>();
+  const load = useAction();
+  if (whole !== undefined) return <Value title={title} value={whole} />;
+  return (
+    <>
+      <Value title={title} value={`${blob.preview}…`} />
+      <Alert text={load.error} />
+      <button
+        type="button"
+        class="button quiet"
+        onClick={() => load.run(() => session.blob(blob).then(setWhole))}
+      >
+        {t("Show all ({})", size(blob.size))}
+      </button>
+    </>
+  );
+}
+
+export function Fields({ fields }: { fields: Record<string, unknown> }) {
+  const entries = Object.entries(fields).filter(([, value]) => value !== undefined);
+  if (!entries.length) return null;
+  return (
+    <dl class="fields">
+      {entries.map(([name, value]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{asText(value, 2)}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
