@@ -1,5 +1,6 @@
 import os
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -9,6 +10,9 @@ from runwire import Runwire
 from runwire.testing.server import LoopbackServer
 from tests.support.api import JWT_SECRET, KEY, Api
 from tests.support.fake_model import FakeModel
+from tests.support.redis import Redis
+
+ON_BOTH_STORES = ("store", "http", "runtime", "channels")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,8 +24,33 @@ def _clean_environment(monkeypatch):
         monkeypatch.delenv(name)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--store", choices=["sqlite", "redis"], help="run the tests of both stores on only one")
+
+
+def pytest_generate_tests(metafunc):
+    suite = metafunc.definition.path.relative_to(Path(__file__).parent).parts[0]
+    if "store_kind" in metafunc.fixturenames and suite in ON_BOTH_STORES:
+        chosen = metafunc.config.getoption("store")
+        metafunc.parametrize("store_kind", [chosen] if chosen else ["sqlite"])
+
+
 @pytest.fixture
-def store_url(tmp_path):
+def store_kind():
+    return "sqlite"
+
+
+@pytest.fixture(scope="session")
+def redis(tmp_path_factory):
+    """One for each test process. A test that breaks or reconfigures Redis starts its own."""
+    with Redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def store_url(request, store_kind, tmp_path):
+    if store_kind == "redis":
+        return request.getfixturevalue("redis").url()
     return f"sqlite:///{tmp_path / 'store.db'}"
 
 
@@ -65,6 +94,9 @@ async def serve(tmp_path, store_url, http):
 
         async def start(*agents, **options):
             defaults = {"api_key": KEY, "jwt_secret": JWT_SECRET, "flush_ms": 10, "drain_s": 0}
+            if store_url.startswith("redis"):
+                # After a crash, runs wait for their leases to end.
+                defaults["lease_s"] = 0.5
             app = Runwire(agents, **defaults | {"store": store_url, "data_dir": tmp_path} | options)
             return Served(http, await stack.enter_async_context(LoopbackServer(app)))
 
