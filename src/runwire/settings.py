@@ -2,7 +2,7 @@
 
 import ipaddress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, IPvAnyNetwork, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -31,7 +31,13 @@ class Settings(BaseSettings):
     data_dir: Path = Path(".runwire")
     """Holds the generated API key and the default store."""
     store: str | None = Field(None, repr=False)
-    """`sqlite:///relative` or `sqlite:////absolute`. Unset, it is a SQLite file in the data folder."""
+    """`sqlite:///relative`, `sqlite:////absolute` or `redis://…`. Unset, SQLite in the data folder."""
+    blobs: str | None = Field(None, min_length=1, repr=False)
+    """A folder or `s3://bucket/prefix` for uploads and large payloads. Unset, they are in the store."""
+    workers: int = Field(1, ge=1, le=256)
+    """How many processes `runwire serve` starts. More than one needs Redis."""
+    log_format: Literal["text", "json"] = "text"
+    """How `runwire serve` writes its log. `json` also has a line for each run that ends."""
     model: str = "local:"
     """The model of every `Agent` that names none."""
 

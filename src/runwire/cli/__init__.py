@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from runwire.cli import channels, chat, deliveries, serve, trajectory
+from runwire.cli import channels, chat, deliveries, serve, store, trajectory
 from runwire.protocol.errors import SetupError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(chat.chat)
 app.command()(trajectory.trajectory)
+app.add_typer(store.app, name="store")
 app.command()(deliveries.deliveries)
 app.add_typer(channels.app, name="channels")
 

@@ -77,6 +77,7 @@ class Runtime:
         async with self._resources:
             await self.store.open(self)
             self._resources.push_async_callback(self.store.close)
+            await self.store.check_whole()
             for agent in self.agents.values():
                 await self.start_agent(agent)
             async with self._working():
@@ -148,6 +149,9 @@ class Runtime:
         self.feed.poke(log)
         if log in self.scheduler.running:
             self.spawn(self.scheduler.refresh(log))
+
+    def glanced(self, log: str, version: int) -> None:
+        self.presence.note(log, version)
 
     def scheduled(self, queue: str) -> None:
         if claimer := self.claimers.get(queue):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from runwire.protocol.errors import RunError
 from runwire.protocol.text import scrub
-from runwire.runtime import waits
+from runwire.runtime import telemetry, waits
 from runwire.runtime.attempt import Attempt, Stop
 from runwire.runtime.branches import current_tree
 from runwire.runtime.ending import Cancelled, Completed, Failed, Outcome, end_run
@@ -76,8 +76,9 @@ class Execution:
 
     async def main(self) -> None:
         try:
-            while await self._go():
-                self._attempt = None
+            with telemetry.working_on(self.key, self.run):
+                while await self._go():
+                    self._attempt = None
         except Fenced:
             log.warning("Run %s was taken over by another process.", self.run.run_id)
         except Exception:
@@ -100,6 +101,8 @@ class Execution:
                 await attempt.unwind()
         if outcome is Stop.FENCED:
             raise Fenced
+        if isinstance(outcome, Failed):
+            telemetry.failed(outcome.error.code)
 
         async def conclude(edit: Edit) -> bool:
             return await self._conclude(edit, journal, outcome)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
+from runwire import metrics
 from runwire.protocol.wire import Entry
 from runwire.store.base import PAGE_BYTES, Store
 
@@ -106,11 +107,13 @@ class Feed:
     def attach(self, log: str, cursor: int) -> Reader:
         topic = self.hold(log)
         topic.readers.add(reader := Reader(self._store, topic, log, cursor))
+        metrics.READERS.add()
         return reader
 
     def detach(self, reader: Reader) -> None:
         self._topics[reader.log].readers.remove(reader)
         self.release(reader.log)
+        metrics.READERS.add(amount=-1)
 
     def publish(self, log: str, head: int, entries: Sequence[Entry]) -> None:
         topic = self._topics.get(log)

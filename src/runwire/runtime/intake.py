@@ -186,15 +186,18 @@ class Intake:
     async def hung_up(self, key: SessionKey, version: int | None) -> None:
         """A client left a stream early. Cancel what asked for that, unless someone else is watching."""
 
-        def chosen(run: RunRecord) -> bool:
-            return (
-                run.on_disconnect == "cancel"
+        async def work(edit: Edit) -> None:
+            left = {
+                run.version
+                for run in edit.session.active
+                if run.on_disconnect == "cancel"
                 and run.status != "paused"
                 and version in (None, run.version)
-                and not self._runtime.presence.watched(key.log, run.version)
-            )
+                and not await self._runtime.presence.watched_anywhere(key.log, run.version)
+            }
+            await self.cancel_where(edit, "disconnected", lambda run: run.version in left)
 
-        await self._runtime.sessions.edit(key, SYSTEM, lambda e: self.cancel_where(e, "disconnected", chosen))
+        await self._runtime.sessions.edit(key, SYSTEM, work)
 
     async def delete(self, key: SessionKey, caller: Caller) -> None:
         """Cancel the session's runs, so that its readers see them end, then wipe it."""

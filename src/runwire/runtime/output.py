@@ -9,6 +9,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Protocol
 
+from runwire import metrics
 from runwire.protocol import events as e
 from runwire.protocol import wire
 from runwire.protocol.clock import now_ms
@@ -62,6 +63,7 @@ class Output:
         self._pending: list[str] = []
         self._flush_due = False
         self._sent_first = [False, False]
+        self._silent_so_far = not (journal.steps or journal.fold.parts())
         self.chars = 0
         self.held: dict[Branch, Held] = {}
 
@@ -111,6 +113,9 @@ class Output:
         self.chars += len(text)
         if not self._sent_first[thinking] or not self._ticker.window_s:
             self._sent_first[thinking] = True
+            if self._silent_so_far:
+                self._silent_so_far = False
+                metrics.FIRST_TOKEN.observe((now_ms() - self._run.created) / 1000, self._key.agent_id)
             self.flush()
         elif not self._flush_due:
             self._flush_due = True

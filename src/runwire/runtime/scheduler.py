@@ -6,11 +6,11 @@ while a run is running, due now when one is ready, due at the first expiry while
 
 import asyncio
 import time
-from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from typing import TYPE_CHECKING
 
+from runwire.protocol.clock import now_ms
 from runwire.protocol.errors import RunError
 from runwire.runtime import waits
 from runwire.runtime.attempt import Stop
@@ -20,7 +20,7 @@ from runwire.runtime.execution import INTERRUPTED, Execution
 from runwire.runtime.journal import Journal
 from runwire.runtime.records import RunRecord, Session, SessionKey, new_id
 from runwire.runtime.sessions import SYSTEM, Edit
-from runwire.store.base import StoreError, Work
+from runwire.store.base import Change, Refusal, StoreError, Work
 
 if TYPE_CHECKING:
     from runwire.runtime.core import Runtime
@@ -75,6 +75,9 @@ class Scheduler:
             execution.hear(session)
 
     def _launch(self, key: SessionKey, run: RunRecord, lease: Work, journal: Journal | None) -> None:
+        if earlier := self.running.get(key.log):
+            # It may have lost its lease to another node, and not have heard yet.
+            earlier.stop(Stop.FENCED)
         execution = self.running[key.log] = Execution(self._runtime, key, run, lease, journal)
         self._runtime.feed.hold(key.log)
         self._runtime.quotas.begin_run(run.user)
@@ -94,11 +97,21 @@ class Scheduler:
 
     async def refresh(self, log: str) -> None:
         """Learn what another process did to a session whose run is here."""
-        if execution := self.running.get(log):
-            with suppress(StoreError):
-                execution.hear(await self._runtime.sessions.read(execution.key, SYSTEM))
+        while execution := self.running.get(log):
+            try:
+                return execution.hear(await self._runtime.sessions.read(execution.key, SYSTEM))
+            except StoreError:
+                # It may be a cancel, and no hint of it will come again.
+                await asyncio.sleep(0.2)
 
     async def _take(self, work: Work) -> None:
+        if work.held:
+            # Its holder may only be slow. Shut it out before reading the log that the run's end is made from.
+            lease = Work(work.queue, work.key, now_ms() + self.claimer.lease_ms, new_id("lease"), held=True)
+            claim = self._runtime.writer.submit(Change(work.key, work, schedule=[lease]))
+            if await claim.done() is Refusal.FENCED:
+                return
+            work = lease
         await self._runtime.sessions.edit(SessionKey.parse(work.key), SYSTEM, self._attend, fence=work)
 
     async def _attend(self, edit: Edit) -> None:

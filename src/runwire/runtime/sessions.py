@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Final, Literal, TypeVar
 from weakref import WeakValueDictionary
 
@@ -11,6 +12,7 @@ from runwire.protocol.errors import Problem
 from runwire.protocol.events import AgentState, Data
 from runwire.protocol.states import Status, move
 from runwire.protocol.users import RESERVED, User
+from runwire.runtime import telemetry
 from runwire.runtime.journal import Journal
 from runwire.runtime.records import SESSION, RunRecord, Session, SessionKey, decoder, load, run_version
 from runwire.runtime.writer import Result, Writer
@@ -65,6 +67,8 @@ class Edit:
 
     def emit(self, run: RunRecord, data: Data) -> None:
         self.change.events.append(wire.encode(self.key.session_id, run.run_id, run.version, self.now, data))
+        if isinstance(data, telemetry.COUNTED):
+            self.then.append(partial(telemetry.committed, self.key, run, data, self.now))
 
     def move(self, run: RunRecord, status: Status, reason: str | None = None) -> None:
         resumed = status == "running" and run.status != "queued"

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from runwire.protocol import events as e
 from runwire.protocol.errors import RunError
 from runwire.protocol.text import clip
+from runwire.runtime import telemetry
 from runwire.runtime.branches import Branch, Task
 from runwire.runtime.journal import Journal, StepRecord
 from runwire.runtime.output import Output
@@ -142,7 +143,7 @@ class Steps:
             if not spec.repeatable:
                 await self._output.durable()
                 self.check()
-            stored, result = _round_trip(spec, await body())
+            stored, result = _round_trip(spec, await telemetry.step(spec.kind, spec.name, spec.input, body()))
         except asyncio.CancelledError:
             self._end(spec, start, inner, "cancelled", began)
             raise

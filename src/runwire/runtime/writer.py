@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 
+from runwire import metrics
 from runwire.protocol.errors import Problem
 from runwire.runtime.feed import Feed
 from runwire.store.base import Change, Refusal, Store, StoreError
@@ -92,9 +94,11 @@ class Writer:
         self._batches += 1
         delay, unsure = 0.02, False
         while batch:
+            began = time.monotonic()
             try:
                 results = await self._store.commit(self._batches, [write.change for write in batch])
             except StoreError as error:
+                metrics.COMMIT_FAILURES.add()
                 if not self.failure:
                     log.error("Cannot write to the store, and will keep trying: %s", error)
                 self.failure = error
@@ -109,6 +113,7 @@ class Writer:
                 await asyncio.sleep(delay if batch else 0)
                 delay = min(delay * 2, 1)
             else:
+                metrics.COMMIT.observe(time.monotonic() - began)
                 if self.failure:
                     log.warning("The store takes writes again.")
                 self.failure = None
