@@ -19,8 +19,9 @@ if url := os.environ.get("POSTGRES_URL"):
     from agno.job_queue import QueueConfig
 
     db = PostgresDb(db_url=url)
-    # By default it works on only 32 runs at once.
-    queue = QueueConfig(durable=True, redis=os.environ["REDIS_URL"], max_concurrency=200)
+    # By default it works on 32 runs at once, and drops answers when its 100 Redis connections run out.
+    redis = f"{os.environ['REDIS_URL']}?max_connections=4000"
+    queue = QueueConfig(durable=True, redis=redis, max_concurrency=1200)
 else:
     from agno.db.sqlite import SqliteDb
 

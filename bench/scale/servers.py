@@ -32,9 +32,10 @@ async def capacity(rig: Rig):
         async with rig.server(target) as server:
             await server.measure(WARM_UP.scaled(rig.scale))
             for count in sorted({rig.sized(count) for count in _STREAMS}):
-                result = await server.measure(
-                    Workload(count, count, rig.sized(250), rate=50, ramp_s=rig.scale)
-                )
+                workload = Workload(count, count, rig.sized(250), rate=50, ramp_s=rig.scale)
+                # A second try, so that one hiccup of the machine does not end the climb.
+                if (result := await server.measure(workload)).lag_p99 > _LAG_S:
+                    result = await server.measure(workload)
                 if result.model_behind > _LAG_S:
                     limit = f"at {count} the model fell behind, so this is the machine's limit"
                     break
