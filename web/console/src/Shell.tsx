@@ -6,6 +6,7 @@ import { Chat } from "./chat/Chat.tsx";
 import { Welcome } from "./chat/Welcome.tsx";
 import { useListing } from "./hooks.ts";
 import { Approvals } from "./pages/Approvals.tsx";
+import { Deliveries } from "./pages/Deliveries.tsx";
 import { useRoute } from "./route.ts";
 import { Sidebar } from "./Sidebar.tsx";
 import { TrajectoryPage } from "./trajectory/TrajectoryPage.tsx";
@@ -44,6 +45,7 @@ export function Shell({ me, agents, onSignedOut, onPreference }: Props) {
 
   function page() {
     if (route.page === "approvals") return <Approvals listing={approvals} />;
+    if (route.page === "deliveries") return <Deliveries />;
     if (!route.agentId || !route.sessionId) return <Welcome key={agent.agentId} {...{ agent, agents }} />;
     const session = sessionOf(route.agentId, route.sessionId);
     const title = sessions.items?.find(({ sessionId }) => sessionId === session.id)?.title;
@@ -64,7 +66,7 @@ export function Shell({ me, agents, onSignedOut, onPreference }: Props) {
     <ShellContext.Provider value={context}>
       <div class="shell">
         <Sidebar
-          {...{ agents, agent, route, sessions, everyone, setEveryone, onSignedOut, onPreference }}
+          {...{ agents, agent, route, sessions, everyone, setEveryone, onPreference }}
           open={menuOpen}
           onClose={() => setMenuOpen(false)}
         />

@@ -1,5 +1,5 @@
 import type { AgentInfo, SessionInfo } from "@runwire/client";
-import { Bot, ChevronsUpDown, LogOut, ShieldCheck, SquarePen, Trash2, Users, X } from "lucide-preact";
+import { Bot, ChevronsUpDown, LogOut, Send, ShieldCheck, SquarePen, Trash2, Users, X } from "lucide-preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import { client, sessionOf } from "./api.ts";
 import { type Listing, useAction } from "./hooks.ts";
@@ -17,7 +17,6 @@ interface Props {
   open: boolean;
   setEveryone(everyone: boolean): void;
   onClose(): void;
-  onSignedOut(): void;
   onPreference(): void;
 }
 
@@ -71,6 +70,11 @@ export function Sidebar(props: Props) {
           <ShieldCheck /> {t("Approvals")}
           {approvals.length > 0 && <span class="count">{approvals.length}</span>}
         </a>
+        {me.operator && (
+          <a class="nav" href={href("deliveries")} aria-current={current(route.page === "deliveries")}>
+            <Send /> {t("Deliveries")}
+          </a>
+        )}
         <div class="sidebar-heading">
           <h2>{everyone ? t("Everyone's chats") : t("Chats")}</h2>
           {me.operator && (

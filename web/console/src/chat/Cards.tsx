@@ -35,6 +35,7 @@ const KINDS = new Map<string, [LucideIcon, Phrase]>([
   ["skillCall", [BookOpen, "Skill"]],
   ["subAgent", [Bot, "Sub-agent"]],
   ["rag", [Search, "Retrieval"]],
+  ["attachment", [FileText, "Attachment"]],
   ["loadConfig", [Settings2, "Set-up"]],
   ["taskEnd", [Flag, "Finished"]],
 ]);
@@ -43,6 +44,7 @@ const TROUBLES = new Map<string, [LucideIcon, Tone]>([
   ["failed", [X, "bad"]],
   ["rejected", [Ban, "bad"]],
   ["cancelled", [Ban, "plain"]],
+  ["incomplete", [CircleQuestionMark, "warn"]],
   ["unknown", [CircleQuestionMark, "warn"]],
 ]);
 
@@ -71,11 +73,10 @@ interface LineProps {
   name: string;
   detail: string;
   status: string;
-  open?: boolean;
   children: ComponentChildren;
 }
 
-function Line({ icon: Icon, name, detail, status, open, children }: LineProps) {
+function Line({ icon: Icon, name, detail, status, children }: LineProps) {
   const head = (
     <>
       <Icon />
@@ -85,28 +86,45 @@ function Line({ icon: Icon, name, detail, status, open, children }: LineProps) {
     </>
   );
   return (
-    <Fold class="card" {...{ head, open }}>
+    <Fold class="card" head={head}>
       {children}
     </Fold>
   );
 }
 
-export function Card({ session, part: { kind, status, fields } }: { session: Session; part: CardPart }) {
-  const [icon, phrase] = KINDS.get(kind) ?? [Box, null];
-  const { name, progress, ...rest } = fields;
-  const shown = status === "started" && progress !== undefined ? progress : (rest.arguments ?? rest);
+/** What a card's line says beside its name. */
+function summary({ kind, status, fields: { name, parent, progress, ...rest } }: CardPart): string {
+  const { modelCalls, toolCalls } = Object(rest.result);
+  if (kind === "taskEnd" && modelCalls !== undefined)
+    return t("Model calls: {} · tool calls: {}", modelCalls, toolCalls);
+  const shown =
+    status === "started" && progress != null
+      ? progress
+      : (rest.arguments ?? rest.query ?? rest.result ?? rest);
+  if (isBlobRef(shown)) return shown.preview;
+  return gist(kind === "subAgent" ? (Object(shown).task ?? shown) : shown);
+}
+
+function nameOf({ kind, fields: { name, dataset } }: CardPart): string {
+  const phrase = KINDS.get(kind)?.[1];
+  if (kind === "rag" && dataset) return t("Searching {}", gist(dataset));
+  if (!name || kind === "loadConfig" || kind === "taskEnd") return phrase ? t(phrase) : kind;
+  return phrase && kind !== "toolCall" ? `${t(phrase)} · ${gist(name)}` : gist(name);
+}
+
+export function Card({ session, part }: { session: Session; part: CardPart }) {
+  const { name, parent, progress, ...rest } = part.fields;
   const isLong = (value: unknown) => typeof value === "object" || asText(value).length > 80;
   const entries = Object.entries(rest);
   const apart = entries.filter(([key, value]) => key === "arguments" || key === "result" || isLong(value));
-  const kindName = phrase ? t(phrase) : kind;
   return (
     <Line
-      icon={icon}
-      name={name ? gist(name) : kindName}
-      detail={isBlobRef(shown) ? shown.preview : gist(shown)}
-      status={status}
+      icon={KINDS.get(part.kind)?.[0] ?? Box}
+      name={nameOf(part)}
+      detail={summary(part)}
+      status={part.status}
     >
-      {status === "unknown" && (
+      {part.status === "unknown" && (
         <p>{t("This was interrupted. It may have taken effect, so it was not run again.")}</p>
       )}
       <Fields fields={Object.fromEntries(entries.filter((entry) => !apart.includes(entry)))} />
@@ -118,10 +136,16 @@ export function Card({ session, part: { kind, status, fields } }: { session: Ses
   );
 }
 
-export function Retrieval({ session, rag }: { session: Session; rag: Rag }) {
+export function Retrieval({ session, rag, card }: { session: Session; rag: Rag; card?: CardPart }) {
   const { dataset, query, hitCount, confidence, hits } = rag;
+  const unreadable = card?.fields.unreadable;
   return (
-    <Line icon={Search} name={t("Searched {}", dataset)} detail={query} status="succeeded">
+    <Line
+      icon={Search}
+      name={t("Searched {}", dataset)}
+      detail={query}
+      status={unreadable ? "incomplete" : "succeeded"}
+    >
       <p class="hint">{t("Passages: {} · confidence {}%", hitCount, Math.round(confidence * 100))}</p>
       {isBlobRef(hits) ? (
         <Value title={t("Result")} value={hits} session={session} />
@@ -132,6 +156,9 @@ export function Retrieval({ session, rag }: { session: Session; rag: Rag }) {
             <p>{preview}</p>
           </blockquote>
         ))
+      )}
+      {unreadable !== undefined && (
+        <Value title={t("Files that could not be read")} value={unreadable} session={session} />
       )}
     </Line>
   );

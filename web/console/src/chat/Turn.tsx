@@ -16,6 +16,7 @@ import { t } from "../text.ts";
 import { Approval } from "../ui/Approval.tsx";
 import { Alert, Badge, CopyButton } from "../ui/bits.tsx";
 import { ShellContext } from "../ui/Header.tsx";
+import { arrange, type Placed } from "./arrange.ts";
 import { Card, Retrieval, Sources, Thinking } from "./Cards.tsx";
 import { send } from "./Composer.tsx";
 import { StoredFile } from "./Files.tsx";
@@ -70,8 +71,13 @@ export function Turn({
       <Alert text={withdraw.error} />
       <div class="answer">
         <h2 class="visually-hidden">{session.agentId}</h2>
-        {parts.map((part) => (
-          <StillPart key={part.partId} {...{ session, part }} live={working && part === parts.at(-1)} />
+        {arrange(parts).map((placed) => (
+          <StillPart
+            key={placed.part.partId}
+            {...placed}
+            session={session}
+            live={working && placed.part === parts.at(-1)}
+          />
         ))}
         {working && !isBusy(parts.at(-1)) && <div class="working" role="img" aria-label={t("Running")} />}
         <Sources sources={parts.flatMap((part) => (part.type === "reference" ? [part.data] : []))} />
@@ -110,17 +116,23 @@ function Footer({ run: { response, status, usage, finishReason } }: { run: RunVi
   );
 }
 
-interface PartProps {
-  session: Session;
-  part: Part;
-  live: boolean;
-}
+type PartProps = Placed & { session: Session; live: boolean };
 
 function StillPart(props: PartProps) {
-  return useMemo(() => <PartView {...props} />, [props.part, props.live]);
+  const { part, live, depth } = props;
+  return useMemo(() => {
+    const view = <PartView {...props} />;
+    return depth ? (
+      <div class="nested" style={{ marginLeft: `${depth * 20}px` }}>
+        {view}
+      </div>
+    ) : (
+      view
+    );
+  }, [part, live, depth]);
 }
 
-function PartView({ session, part, live }: PartProps) {
+function PartView({ session, part, card, live }: PartProps) {
   switch (part.type) {
     case "text":
       return <Markdown text={part.text} live={live} />;
@@ -129,7 +141,7 @@ function PartView({ session, part, live }: PartProps) {
     case "card":
       return <Card {...{ session, part }} />;
     case "rag":
-      return <Retrieval session={session} rag={part.data} />;
+      return <Retrieval session={session} rag={part.data} card={card} />;
     case "artifact":
       return <StoredFile session={session} file={part.data} />;
     case "approval":

@@ -29,7 +29,7 @@ export function Detail({ session, row, onClose }: { session: Session; row: Row; 
   const usage = isRun ? run : last.type === "step" ? last.data.usage : null;
   const facts = {
     [t("Began")]: moment(first.timestamp),
-    [t("Duration")]: timed(isRun ? run.elapsed : row.durationMs),
+    [t("Duration")]: timed(isRun ? (run.durationMs ?? run.elapsed) : row.durationMs),
     [t("First token")]: timed(isRun ? run.firstTokenMs : firstTokenOf(row)),
     [t("Tokens")]: usage ? t("{} in · {} out", usage.inputTokens, usage.outputTokens) : undefined,
     [t("Sequence")]: first === last ? first.sequence : `${first.sequence} – ${last.sequence}`,

@@ -151,7 +151,7 @@ function Cells({ row }: { row: Row }) {
   const { run, category, status } = row;
   const Icon = status === "recovered" ? LifeBuoy : ICONS[category];
   const isRun = category === "run";
-  const took = isRun ? run.elapsed : row.durationMs;
+  const took = isRun ? (run.durationMs ?? run.elapsed) : row.durationMs;
   const noteworthy = !["completed", "succeeded", "recovered"].includes(status);
   return (
     <>

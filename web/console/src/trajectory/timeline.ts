@@ -2,8 +2,7 @@
 import type { RunwireEvent, Step } from "@runwire/client";
 import { gist, isRecord } from "../text.ts";
 
-export const CATEGORIES = ["model", "tool", "step", "wait", "output", "state", "problem"] as const;
-export type Category = (typeof CATEGORIES)[number];
+export type Category = "model" | "tool" | "step" | "wait" | "output" | "state" | "problem";
 
 export interface Run {
   version: number;
@@ -14,6 +13,8 @@ export interface Run {
   elapsed: number;
   /** Waiting that the bars leave out, so that an hour's pause does not flatten every step. */
   skipped: number;
+  /** Set once it has ended. Deliveries can come later. */
+  durationMs?: number;
   firstTokenMs?: number;
   inputTokens: number;
   outputTokens: number;
@@ -86,8 +87,9 @@ export class Timeline {
         break;
       }
       case "structured_block":
-        // A tool's card only repeats its step.
-        if (data.kind !== "toolCall") this.#span(data.partId, row).status = data.status;
+        // These cards only repeat their steps.
+        if (!["toolCall", "skillCall", "subAgent", "rag"].includes(data.kind))
+          this.#span(data.partId, row).status = data.status;
         break;
       case "retract":
         for (const part of data.partIds.map((id) => run.open.get(id))) if (part) part.status = "retracted";
@@ -96,8 +98,10 @@ export class Timeline {
       case "agent_state":
         run.status = data.state === "resumed" ? "running" : data.state;
         if (data.reason === "recovered") this.#recovered(row);
-        else if (["completed", "failed", "cancelled"].includes(data.state))
+        else if (["completed", "failed", "cancelled"].includes(data.state)) {
+          run.durationMs = run.elapsed;
           closeSteps(run, "cancelled", true);
+        }
         break;
       case "node": {
         const step = run.open.get(`step ${data.key}`);
@@ -189,10 +193,16 @@ function describe({ type, data }: RunwireEvent): Pick<Row, "category" | "name" |
   });
   switch (type) {
     case "step": {
-      const value = data.input ?? data.output;
+      const value = data.output ?? data.input;
       const fields = isRecord(value) ? value : {};
       const best =
-        fields.model ?? fields.arguments ?? fields.decision ?? fields.text ?? fields.preview ?? value;
+        fields.model ??
+        fields.arguments ??
+        fields.decision ??
+        fields.cause ??
+        fields.text ??
+        fields.preview ??
+        value;
       const waitId = data.phase === "started" && STEP_CATEGORIES[data.kind] === "wait";
       return as(STEP_CATEGORIES[data.kind] ?? "step", waitId ? "" : (data.error?.message ?? best), data.name);
     }

@@ -21,8 +21,8 @@ export function Approval({ session, request, outcome, canDecide, children }: Pro
   const approved = outcome?.decision === "approve";
   const Icon = outcome ? (approved ? ShieldCheck : ShieldX) : ShieldQuestionMark;
   return (
-    <section class="approval" data-waiting={!outcome}>
-      <div class="approval-head">
+    <section class="panel approval" data-waiting={!outcome}>
+      <div class="panel-head">
         <Icon />
         <strong class="clip">{request.tool}</strong>
         {outcome ? <Verdict outcome={outcome} /> : <Badge tone="warn">{t("Needs approval")}</Badge>}

@@ -62,14 +62,8 @@ export function Alert({ text, children }: { text?: string; children?: ComponentC
 }
 
 /** Its body is not drawn until it is opened. */
-export function Fold(props: {
-  head: ComponentChildren;
-  class?: string;
-  open?: boolean;
-  children: ComponentChildren;
-}) {
-  const [chosen, choose] = useState<boolean | null>(null);
-  const open = chosen ?? props.open ?? false;
+export function Fold(props: { head: ComponentChildren; class?: string; children: ComponentChildren }) {
+  const [open, choose] = useState(false);
   return (
     <div class={`fold ${props.class ?? ""}`}>
       <button type="button" class="fold-head" aria-expanded={open} onClick={() => choose(!open)}>
