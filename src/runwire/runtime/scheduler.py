@@ -6,6 +6,7 @@ while a run is running, due now when one is ready, due at the first expiry while
 
 import asyncio
 import time
+from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from typing import TYPE_CHECKING
