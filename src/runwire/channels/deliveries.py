@@ -6,8 +6,8 @@ from typing import get_args
 
 from msgspec import Struct
 
-from runwire.channels.views import DeliveryInfo, DeliveryList, Kind, Status
 from runwire.protocol.clock import iso
+from runwire.protocol.deliveries import DeliveryInfo, DeliveryList, Kind, Status
 from runwire.protocol.errors import Problem
 from runwire.runtime.directory import age
 from runwire.runtime.records import LAST, decoder, segment
@@ -122,7 +122,7 @@ async def page(
 
 
 class Eraser:
-    """An `Observer` that unlists a deleted session's deliveries, whether or not their channel still exists."""
+    """An `Observer` that unlists a deleted session's deliveries, even if their channel is gone."""
 
     async def asked(self, *_: object) -> None: ...
 

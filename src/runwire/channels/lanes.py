@@ -12,7 +12,7 @@ from runwire.channels import deliveries
 from runwire.channels.base import Channel
 from runwire.channels.deliveries import Delivery
 from runwire.channels.messages import Dead, Expired, Failure, Hold, Inbound, Retry, Target, Unknown
-from runwire.channels.views import Status
+from runwire.protocol.deliveries import Status
 from runwire.protocol.text import clip, scrub
 from runwire.runtime.sessions import Edit
 
@@ -138,9 +138,11 @@ class Lane(Struct, omit_defaults=True):
                 head.sent, head.failures, head.due = head.sent + 1, 0, 0
                 self.pinned = self.doubt = None
                 if head.sent == head.parts:
-                    return self.finish(edit, "delivered")
+                    self.finish(edit, "delivered")
+                    return
             case Dead():
-                return self.finish(edit, "dead")
+                self.finish(edit, "dead")
+                return
             case Missed():
                 self.answered = None
             case Expired() | Hold():
@@ -148,15 +150,16 @@ class Lane(Struct, omit_defaults=True):
                     self.targets = [t for t in self.targets if t.message_id != used.message_id]
                 self.pinned = None
                 # The user may have written during the attempt.
-                if not (used and isinstance(failure, Expired)) and not self.target(
-                    channel, head.reply_to, edit.now
-                ):
-                    return self.hold(edit, head.cause)
+                another = self.target(channel, head.reply_to, edit.now)
+                if not (another or (used and isinstance(failure, Expired))):
+                    self.hold(edit, head.cause)
+                    return
             case Interrupted():
                 pass
             case _ if edit.now - head.since >= channel.give_up_s * 1000:
                 head.cause = f"Gave up after {head.attempts} attempts. {head.cause}"
-                return self.finish(edit, "dead")
+                self.finish(edit, "dead")
+                return
             case _:
                 head.failures += 1
                 head.due = edit.now + self._backoff_ms(channel, head.failures, failure)

@@ -1,4 +1,4 @@
-"""A channel's HTTP client and access token. Errors name the host and never the URL, which may hold a token."""
+"""A channel's HTTP client and access token. Errors name the host, never the URL, which may hold a token."""
 
 import asyncio
 import time
@@ -95,9 +95,12 @@ class Link:
         address = URL(url)
         proxy = self._proxy(address.origin().with_scheme(address.scheme.replace("ws", "http")))
         try:
-            return await self._http.ws_connect(address, proxy=proxy, **options)
+            socket: aiohttp.ClientWebSocketResponse = await self._http.ws_connect(
+                address, proxy=proxy, **options
+            )
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Retry(f"Cannot connect to {address.host} ({type(error).__name__})") from None
+        return socket
 
     async def download(self, url: str) -> fetching.Download:
         """Get a URL that a message named, which must not lead into our own network."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from runwire.channels.views import Kind
+from runwire.protocol.deliveries import Kind
 
 
 class Target(Struct, omit_defaults=True):

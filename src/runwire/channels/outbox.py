@@ -19,10 +19,10 @@ from runwire.channels.lanes import Answered, Content, Interrupted, Lane, Missed,
 from runwire.channels.leases import Leases, guarded, hold_session, patiently
 from runwire.channels.messages import Failure, Part, Unknown
 from runwire.channels.splitting import size, split
-from runwire.channels.views import Kind
 from runwire.protocol import events as e
 from runwire.protocol import wire
 from runwire.protocol.clock import now_ms
+from runwire.protocol.deliveries import Kind
 from runwire.protocol.text import clip, mend
 from runwire.runtime.core import Runtime
 from runwire.runtime.records import RunRecord, SessionKey, load, run_version
@@ -165,7 +165,7 @@ class Outbox:
         self.leases.start(edit, partial(self._attempt, edit.key, lane, more, waiter))
 
     async def content(self, key: SessionKey, delivery_id: str, index: int, more: bool) -> Content:
-        read = partial(load, self._runtime.store, key.log, CONTENT + delivery.id, list[Content])
+        read = partial(load, self._runtime.store, key.log, CONTENT + delivery_id, list[Content])
         if (contents := await patiently(read)) is None:
             raise Fenced  # The session was deleted.
         return Content(contents[index].text + (self._more if more else ""), contents[index].buttons)

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import APIRouter, Path, Query, Response
 
 from runwire.channels import deliveries
-from runwire.channels.views import DeliveryInfo, DeliveryList, Status
 from runwire.http.openapi import PUBLIC, returns
 from runwire.http.routes.listings import Limit
 from runwire.http.routing import Call, Cursor, OpenRoute, guarded, respond
+from runwire.protocol.deliveries import DeliveryInfo, DeliveryList, Status
 from runwire.protocol.errors import Problem
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ def _key(secret: SecretStr) -> bytes:
 
 
 class SignedChannel(Channel):
-    """Posts to `url`. Each attempt at a message has the same `webhook-id`, for the receiver to drop repeats."""
+    """Posts to `url`. Each attempt at a message has the same `webhook-id`, so repeats can be dropped."""
 
     url: Url = Field(repr=False)
     secret: Annotated[Secret, AfterValidator(lambda secret: _key(secret) and secret)]
