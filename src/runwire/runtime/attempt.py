@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from runwire.runtime.output import Output
 from runwire.runtime.records import Approving, Asking, Pending, RunRecord, SessionKey, Wait, load
 from runwire.runtime.sessions import SYSTEM, Edit, Fenced
 from runwire.runtime.steps import Steps, StepSpec
-from runwire.store.base import Work
+from runwire.store.base import StoreError, Work
 
 if TYPE_CHECKING:
     from runwire.runtime.core import Runtime
@@ -54,6 +55,8 @@ class Attempt:
         self.root: asyncio.Task[None] | None = None
         # The keys of wait steps that have nothing to do but wait.
         self._blocked: set[str] = set()
+        # The ids of their waits, once the attempt has paused.
+        self.paused_for: set[str] = set()
         self._news = asyncio.Event()
         self._next_review: asyncio.Handle | None = None
         self._quiet_since: float | None = None
@@ -95,6 +98,28 @@ class Attempt:
         self, wait_id: str, ask: Callable[[int], tuple[Pending, Approving | Asking]]
     ) -> Approving | Asking:
         """The body of a wait step: put the question once, and return it when it has an outcome."""
+        try:
+            return await self._wait(wait_id, ask)
+        except asyncio.CancelledError:
+            if not self.steps.closed:
+                self.runtime.spawn(self._withdraw(wait_id))
+            raise
+
+    async def _withdraw(self, wait_id: str) -> None:
+        """The agent gave up on a question. Left open, it would take an answer or a message, and lose it."""
+
+        async def withdraw(edit: Edit) -> None:
+            if run := edit.session.run(self.run.version):
+                await waits.lapse(edit, run, "withdrawn", only=wait_id)
+
+        with suppress(Fenced, StoreError):
+            # The question itself may still be on its way to the store.
+            await self.output.durable()
+            await self.runtime.sessions.edit(self.key, SYSTEM, withdraw, fence=self._lease)
+
+    async def _wait(
+        self, wait_id: str, ask: Callable[[int], tuple[Pending, Approving | Asking]]
+    ) -> Approving | Asking:
         step_key = self.steps.branch().key.removesuffix("/")
 
         async def put_question(edit: Edit) -> None:
@@ -146,6 +171,7 @@ class Attempt:
         else:
             self._quiet_since = self._quiet_since or time.monotonic()
             if self._all_waiting() or time.monotonic() - self._quiet_since > _PAUSE_GRACE_S:
+                self.paused_for = {self.steps.open[key][0].input for key in self._blocked}
                 self.stop(Stop.PAUSE)
             elif not self.steps.closed:
                 self._review(0.02)

@@ -113,6 +113,9 @@ def awaits_tasks(task: Task) -> bool:
     asyncio has no public way to ask. A wrong no merely delays a pause.
     """
     waiter = getattr(task, "_fut_waiter", None)
+    if waiter is None or waiter.done():
+        # It is about to go on.
+        return False
     if isinstance(waiter, asyncio.Task) or hasattr(waiter, "_children"):
         return True
     coro: Any = task.get_coro()

@@ -16,7 +16,7 @@ from runwire.runtime.journal import Journal
 from runwire.runtime.records import RunRecord, Session, SessionKey
 from runwire.runtime.run import Run, current
 from runwire.runtime.sessions import SYSTEM, Edit, Fenced
-from runwire.runtime.steps import WAIT_KINDS, mismatch
+from runwire.runtime.steps import mismatch
 from runwire.runtime.values import describe
 from runwire.store.base import StoreError, Work
 
@@ -121,7 +121,7 @@ class Execution:
                 await run.say(answer)
             if attempt.output.tree.root.ahead:
                 raise mismatch("the agent returned without coming to a step that it had taken")
-            attempt.stop(Completed(run.finish_reason))
+            attempt.stop(Completed(str(run.finish_reason or "stop")))
         except BaseException as error:
             # That includes `SystemExit`, which would otherwise take the event loop down with it.
             if not attempt.steps.closed:
@@ -146,7 +146,7 @@ class Execution:
             outcome = Cancelled(run.cancel)
         if outcome is Stop.PAUSE:
             await waits.lapse(edit, run, "expired", due_by=edit.now)
-            if any(step.kind in WAIT_KINDS and step.input not in run.waits for step in journal.open_steps()):
+            if self._attempt and self._attempt.paused_for - run.waits.keys():
                 return True  # An answer came while the attempt was unwinding.
             queued = (later.user for later in edit.session.active[1:])
             if not any(pending.asks(user) for user in queued for pending in run.waits.values()):

@@ -60,9 +60,6 @@ class Journal:
             if type(data) is e.UserMessage:
                 self.metadata = data.metadata or {}
 
-    def open_steps(self) -> list[e.Step]:
-        return [record.start for record in self.steps.values() if record.end is None]
-
 
 async def run_entries(store: Store, log: str, run: RunRecord) -> AsyncIterator[Entry]:
     """One run's events, up to its last or the log's."""

@@ -12,7 +12,7 @@ from runwire.protocol.users import OPERATOR
 from runwire.runtime.attempt import Attempt
 from runwire.runtime.records import Approving, Asking, Pending, WaitKind
 from runwire.runtime.steps import StepSpec
-from runwire.runtime.values import fingerprint, struct_codec
+from runwire.runtime.values import fingerprint, readable, struct_codec
 
 T = TypeVar("T")
 
@@ -121,7 +121,7 @@ async def _wait(
 
     def put(now: int) -> tuple[Pending, Approving | Asking]:
         pending = Pending(kind, now + round(expires.total_seconds() * 1000), asked)
-        return pending, question(wait_id, pending)
+        return pending, readable(question(wait_id, pending))
 
     async def outcome() -> Any:
         return (await attempt.wait(wait_id, put)).outcome

@@ -18,7 +18,7 @@ from runwire.runtime.ending import Failed
 from runwire.runtime.questions import Decision, Input
 from runwire.runtime.sessions import SYSTEM
 from runwire.runtime.steps import StepSpec, idempotency_key
-from runwire.runtime.values import fingerprint, plain, result_codec
+from runwire.runtime.values import fingerprint, plain, readable, result_codec
 
 T = TypeVar("T")
 
@@ -89,7 +89,7 @@ class Run:
     def branch(self) -> Branch:
         self.attempt.steps.check()
         tree = self.attempt.output.tree
-        return tree.here() or tree.root
+        return tree.here() or self.attempt.steps.surrounding() or tree.root
 
     async def retract(self) -> None:
         """Take back what was said and shown since the last step."""
@@ -110,7 +110,7 @@ class Run:
         branch, output = self.branch(), self.attempt.output
         part_id = output.card_id(branch)
         if not branch.ahead:
-            output.emit(make(part_id))
+            output.emit(readable(make(part_id)))
 
     async def rag(self, dataset: str, query: str, hits: Sequence[e.Hit], confidence: float) -> None:
         """Report what a retrieval found."""
@@ -226,7 +226,7 @@ class Card:
     async def update(self, /, status: str | None = None, **fields: Any) -> None:
         """Change the card's status, or some of its fields."""
         self._send_progress()
-        self._status = status or self._status
+        self._status = readable(CardPart(self.part_id, self._kind, status or self._status, {})).status
         if not self._run.branch().ahead:
             self._set(plain(fields))
 

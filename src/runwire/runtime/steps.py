@@ -28,6 +28,7 @@ _TWIN_WAIT_S = 5
 
 # Of the innermost step. A context variable, so that it reaches the thread of a sync tool.
 idempotency_key: ContextVar[str | None] = ContextVar("runwire_idempotency_key", default=None)
+_innermost: ContextVar[Branch | None] = ContextVar("runwire_step", default=None)
 
 
 class StepUnknown(RunError):
@@ -68,6 +69,7 @@ class Steps:
         self._changed = changed
         # Steps whose bodies are running, and the tasks that they run in.
         self.open: dict[str, tuple[StepSpec, Task]] = {}
+        self._bodies: set[Branch] = set()
         # Set when the attempt is over, and when no further step should start.
         self.closed = False
         self.frozen = False
@@ -80,6 +82,11 @@ class Steps:
         if branch := self._output.tree.here():
             return branch
         raise RuntimeError("A step must be taken by the agent's function, or by a task that it started.")
+
+    def surrounding(self) -> Branch | None:
+        """The running step that this code came from by way of a thread or a callback, if any."""
+        branch = _innermost.get()
+        return branch if branch in self._bodies else None
 
     def check(self) -> None:
         if self.closed:
@@ -137,13 +144,20 @@ class Steps:
         inner.final = outer.final or not spec.repeatable
         token = idempotency_key.set(spec.idempotency_key or self._unique(start.key))
         tree.tasks[task] = inner
+        around = _innermost.set(inner)
+        self._bodies.add(inner)
         self.open[start.key] = (spec, task)
         began = time.monotonic()
         try:
             if not spec.repeatable:
                 await self._output.durable()
                 self.check()
-            stored, result = _round_trip(spec, await telemetry.step(spec.kind, spec.name, spec.input, body()))
+            try:
+                returned = await telemetry.step(spec.kind, spec.name, spec.input, body())
+            except SystemExit as error:
+                # In a task of its own, it would take the event loop down with it.
+                raise RuntimeError(f"{spec.name!r} tried to exit with {error.code!r}.") from error
+            stored, result = _round_trip(spec, returned)
         except asyncio.CancelledError:
             self._end(spec, start, inner, "cancelled", began)
             raise
@@ -159,10 +173,20 @@ class Steps:
         finally:
             del self.open[start.key]
             idempotency_key.reset(token)
+            _innermost.reset(around)
+            self._bodies.remove(inner)
             if task in tree.tasks:
                 tree.tasks[task] = outer
             tree.disown(inner)
+            if inner.spawned:
+                self._drop_questions(inner)
             self._changed()
+
+    def _drop_questions(self, ended: Branch) -> None:
+        """A replay does not go into a step that has ended, so nothing could act on their answers."""
+        for key, (spec, task) in self.open.items():
+            if spec.kind in WAIT_KINDS and key.startswith(ended.key):
+                task.cancel()
 
     def _end(
         self,

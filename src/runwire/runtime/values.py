@@ -8,15 +8,18 @@ import typing
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import pydantic
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from runwire.protocol import wire
 from runwire.protocol.errors import RunError
 from runwire.protocol.events import Failure
 from runwire.protocol.text import clip, mend_all, scrub
+
+T = TypeVar("T")
 
 
 class Codec(NamedTuple):
@@ -85,6 +88,15 @@ def plain(value: Any) -> Any:
 PLAIN = Codec(plain, lambda stored: stored)
 
 
+def readable(shown: T) -> T:
+    """Structs take any value, but one that the log could not give back would ruin the session for good."""
+    try:
+        msgspec.json.decode(wire.dumps(shown), type=type(shown))
+    except (TypeError, msgspec.ValidationError) as error:
+        raise RunError(f"The agent gave a value that is not valid: {error}.", code="invalid_output") from None
+    return shown
+
+
 def _from_pydantic(value: Any) -> Any:
     try:
         return pydantic.TypeAdapter(type(value)).dump_python(value, mode="json")
@@ -129,11 +141,26 @@ def describe(error: BaseException) -> Failure:
     """An exception as the trajectory shows it, without the secrets that its text may hold."""
     return Failure(
         type=_name(type(error)),
-        message=clip(scrub(str(error)), 8000),
-        args=[_scrubbed(arg) for arg in error.args],
+        message=clip(scrub(_words(error)), 8000),
+        args=_arguments(error),
         attributes={name: _scrubbed(value) for name, value in vars(error).items()},
         traceback=scrub("".join(traceback.format_exception(error)))[-8000:],
     )
+
+
+def _words(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return type(error).__name__
+
+
+def _arguments(error: BaseException) -> list[Any]:
+    if isinstance(error, BaseExceptionGroup):
+        return [_scrubbed(error.message), [describe(inner) for inner in error.exceptions]]
+    if isinstance(error, pydantic.ValidationError):
+        return [error.title, _scrubbed([(each["type"], each["loc"], each["msg"]) for each in error.errors()])]
+    return [_scrubbed(arg) for arg in error.args]
 
 
 def _scrubbed(value: Any) -> Any:
@@ -165,7 +192,19 @@ def rebuild(failure: Failure) -> Exception:
 
 
 def _restore(cls: type[Exception], failure: Failure) -> Exception:
-    error = cls.__new__(cls, *failure.args or ())
+    args = failure.args or []
+    error: Exception
+    if issubclass(cls, ExceptionGroup):
+        members = [rebuild(inner) for inner in msgspec.convert(args[1], list[Failure])]
+        error = cls.__new__(cls, args[0], members)
+    elif issubclass(cls, pydantic.ValidationError):
+        faults = [
+            InitErrorDetails(type=PydanticCustomError(type_, words), loc=tuple(place), input=None)
+            for type_, place, words in args[1]
+        ]
+        error = cls.from_exception_data(args[0], faults)
+    else:
+        error = cls.__new__(cls, *args)
     vars(error).update(failure.attributes or {})
     return error
 

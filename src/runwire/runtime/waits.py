@@ -59,12 +59,13 @@ def settle(edit: Edit, run: RunRecord, wait: Wait, outcome: e.ApprovalResolved |
         run.wake = wait.pending.kind
 
 
-async def lapse(edit: Edit, run: RunRecord, verdict: e.Verdict, *, due_by: int | None = None) -> None:
-    """Close a run's waits with no answer: all of them, or those that expire by some time."""
+async def lapse(
+    edit: Edit, run: RunRecord, verdict: e.Verdict, *, due_by: int | None = None, only: str | None = None
+) -> None:
+    """Close a run's waits with no answer: all of them, those that expire by some time, or just one."""
     for wait_id, pending in list(run.waits.items()):
-        if (due_by is None or pending.expires <= due_by) and (
-            wait := await edit.get(f"wait/{wait_id}", Wait)
-        ):
+        chosen = only in (None, wait_id) and (due_by is None or pending.expires <= due_by)
+        if chosen and (wait := await edit.get(f"wait/{wait_id}", Wait)):
             approval = pending.kind == "approval"
             outcome = (
                 e.ApprovalResolved(wait_id, verdict) if approval else e.InputReceived(wait_id, "", [], True)
