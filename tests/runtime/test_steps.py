@@ -389,3 +389,13 @@ async def test_a_clean_stop_lets_a_step_finish_and_hands_the_run_on(serve):
     await api.restart()
     assert (await chat.settled())["response"] == "paid"
     assert calls == ["first", "second"]
+
+
+async def test_an_agents_own_tool_card_is_unknown_when_its_run_is_cut_short(serve):
+    async def payer(run):
+        await run.card("toolCall", name="pay")
+        await run.step("pay", Trap())
+
+    api = await serve(payer)
+    events = await crash_after(api, api.chat("payer"), "node")
+    assert data_of(events, "structured_block")[-1]["status"] == "unknown"

@@ -15,7 +15,9 @@ RUNWIRE = [sys.executable, "-m", "runwire"]
 
 def environment(**more):
     """This process's environment, less any Runwire or model settings of whoever runs the tests."""
-    return {k: v for k, v in os.environ.items() if not k.startswith(("RUNWIRE_", "OPENAI_"))} | more
+    # Without cached bytecode, every start would compile all of its libraries again.
+    unwanted = ("RUNWIRE_", "OPENAI_", "PYTHONDONTWRITEBYTECODE")
+    return {k: v for k, v in os.environ.items() if not k.startswith(unwanted)} | more
 
 
 class ServerProcess:

@@ -100,7 +100,8 @@ class Scheduler:
         """Learn what another process did to a session whose run is here."""
         while execution := self.running.get(log):
             try:
-                return execution.hear(await self._runtime.sessions.read(execution.key, SYSTEM))
+                execution.hear(await self._runtime.sessions.read(execution.key, SYSTEM))
+                return
             except StoreError:
                 # It may be a cancel, and no hint of it will come again.
                 await asyncio.sleep(0.2)
