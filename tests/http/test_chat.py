@@ -228,6 +228,7 @@ BAD_REQUESTS = [
     ({"data": '{"message": '}, 400, "malformed_request", "not valid JSON"),
     ({"data": b'{"message": "\xff"}'}, 400, "malformed_request", "not valid JSON"),
     ({"data": '{"message": "a", "metadata": {"n": NaN}}'}, 400, "malformed_request", "NaN"),
+    ({"data": '{"message": "a", "metadata": {"n": 1e999}}'}, 400, "malformed_request", "out of range"),
     (
         {"data": '{"message": "a", "metadata": {"n": ' + "[" * 70 + "]" * 70 + "}}"},
         413,

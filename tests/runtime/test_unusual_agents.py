@@ -7,7 +7,7 @@ import anyio.from_thread
 import pydantic
 import pytest
 
-from runwire import current_run
+from runwire import RunError, current_run
 from runwire.protocol.events import Hit
 from tests.runtime.test_steps import approved
 from tests.support.api import data_of
@@ -51,6 +51,16 @@ async def test_an_exception_that_cannot_be_printed_fails_its_run(serve):
 
     run = await (await serve(odd)).chat("odd").ask()
     assert run["error"]["message"] == "The agent failed with Odd."
+
+
+async def test_an_error_for_the_user_keeps_its_links_but_no_secret(serve, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "sk-0123456789")
+
+    async def tells(run):
+        raise RunError("Could not get https://shop.example/?order=1&key=sk-0123456789")
+
+    run = await (await serve(tells)).chat("tells").ask()
+    assert run["error"]["message"] == "Could not get https://shop.example/?order=1&key=***"
 
 
 async def test_a_step_that_exits_in_a_task_fails_only_its_run(serve):

@@ -1,6 +1,7 @@
 """What every guarded route shares: who is calling, a bounded body, and answers as JSON."""
 
 import json
+import math
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, NoReturn
 
@@ -63,7 +64,7 @@ class Call(Request):
         if nests + body.count(b",") > MOST_VALUES:
             raise BodyProblem("too_large", f"The JSON has over {MOST_VALUES} commas and opening brackets.")
         try:
-            value = json.loads(body, parse_constant=_not_json)
+            value = json.loads(body, parse_constant=_not_json, parse_float=_finite)
             if nests > MOST_DEPTH:
                 _check_depth(value)
         except RecursionError:
@@ -75,6 +76,13 @@ class Call(Request):
 
 def _not_json(name: str) -> NoReturn:
     raise ValueError(f"JSON has no {name}")
+
+
+def _finite(text: str) -> float:
+    """Infinity would pass for a number, and then be stored as null."""
+    if math.isinf(number := float(text)):
+        raise ValueError("a number is out of range")
+    return number
 
 
 def _check_depth(value: Any) -> None:

@@ -37,11 +37,16 @@ def keep_secret(value: str) -> None:
     _secrets.add(value)
 
 
-def scrub(text: str) -> str:
-    """Mask what an exception's text may give away: known secrets, and the logins and queries of URLs."""
+def mask_secrets(text: str) -> str:
+    """For text that was written for a user, whose links must go on working."""
     from_environment = (value for name, value in os.environ.items() if _SECRET_NAME.search(name))
     for secret in (*_secrets, *from_environment):
         # Masking a short value such as "true" would garble the text and hide nothing.
         if len(secret) >= 8:
             text = text.replace(secret, "***")
-    return mend(_URL_QUERY.sub(r"\1***", _URL_LOGIN.sub("***", text)))
+    return _URL_LOGIN.sub("***", text)
+
+
+def scrub(text: str) -> str:
+    """Mask what an exception's text may give away: known secrets, and the logins and queries of URLs."""
+    return mend(_URL_QUERY.sub(r"\1***", mask_secrets(text)))

@@ -11,7 +11,7 @@ from runwire.protocol import views as v
 from runwire.protocol.errors import RunError
 from runwire.protocol.fold import response
 from runwire.protocol.states import Status
-from runwire.protocol.text import clip
+from runwire.protocol.text import clip, mask_secrets
 from runwire.runtime import transcript, waits
 from runwire.runtime.journal import Journal
 from runwire.runtime.records import RunRecord, Wait
@@ -65,7 +65,7 @@ async def end_run(
         case Cancelled(reason):
             status, ending = "cancelled", e.Cancel(run.message_id, reason, response(parts))
         case Failed(error, detail):
-            message = clip(str(error.message), 2000)
+            message = clip(mask_secrets(str(error.message)), 2000)
             status, ending = (
                 "failed",
                 e.Error(run.message_id, str(error.code), message, bool(error.retryable)),

@@ -99,12 +99,7 @@ def turn(journal: Journal) -> list[Message]:
     """The run as messages, in which every call has a result and no assistant message is empty."""
     messages: list[Message] = []
     told: set[str] = set()
-    for record in journal.steps.values():
-        if record.start.kind != "model":
-            continue
-        given = msgspec.convert(record.start.input, ModelInput)
-        if not given.main:
-            continue
+    for given, record in _main_calls(journal):
         if given.messages and given.messages[0].role != "tool":
             messages += _missing_results(journal, messages)
         messages += given.messages
@@ -126,6 +121,15 @@ def turn(journal: Journal) -> list[Message]:
             messages.append(Message("user", part.outcome.text, part.outcome.attachments))
             said = ""
     return [*messages, Message("assistant", said)] if said else messages
+
+
+def _main_calls(journal: Journal) -> list[tuple[ModelInput, StepRecord]]:
+    """Thread by thread: two agents that spoke at once would otherwise part calls from their results."""
+    threads: dict[str, list[tuple[ModelInput, StepRecord]]] = {}
+    for record in journal.steps.values():
+        if record.start.kind == "model" and (given := msgspec.convert(record.start.input, ModelInput)).main:
+            threads.setdefault(given.thread, []).append((given, record))
+    return [call for thread in threads.values() for call in thread]
 
 
 def _missing_results(journal: Journal, messages: list[Message]) -> list[Message]:
