@@ -87,8 +87,11 @@ class Runtime:
         """Start an agent or a resource once. One that no agent lists is started when it is first used."""
         for used in getattr(agent, "uses", ()):
             await self.start_agent(used)
-        if agent not in self._started:
+        earlier = self._started.get(agent)
+        if earlier is None:
             self._resources.push_async_callback(agent.close)
+        # What could not be reached at its first use may be there at the next.
+        if earlier is None or (earlier.done() and earlier.exception()):
             self._started[agent] = Context().run(asyncio.create_task, agent.start(self.settings))
         await asyncio.shield(self._started[agent])
 
