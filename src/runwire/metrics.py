@@ -86,6 +86,7 @@ COMMIT = Histogram("commit_seconds", "How long the store took over each group co
 COMMIT_FAILURES = Counter("commit_failures_total", "Tries at a commit that the store failed.")
 DELIVERIES = Counter("deliveries_total", "Tries at delivering to a chat platform.", "channel", "outcome")
 DEAD_LETTERS = Counter("dead_letters_total", "Deliveries that were given up.", "channel")
+WORKER_UP = Gauge("worker_up", "Under --workers, whether each one answered this scrape.", "worker")
 
 Snapshot = dict[str, list[Sample]]
 

@@ -61,9 +61,11 @@ async def test_the_first_start_makes_a_private_key_and_prints_only_where_it_is(t
         (APP, ["--no-auth", "--host", "0.0.0.0"], "only for loopback"),
         (APP, ["--store", "mysql://ann:hunter2@localhost"], "sqlite:///"),
         (APP, ["--port", "70000"], "port"),
+        (APP, ["--workers", "2"], "--store redis://"),
+        (APP, ["--workers", "2", "--store", "redis://:hunter2@127.0.0.1", "--blobs", "ftp://x"], "--blobs"),
         (APP.replace("drain_s", "drian_s"), [], "drian_s"),
     ],
-    ids=["raises", "syntax", "no app", "no auth", "store", "port", "typo"],
+    ids=["raises", "syntax", "no app", "no auth", "store", "port", "workers", "blobs", "typo"],
 )
 def test_a_bad_start_is_one_line_that_names_the_cause(tmp_path, source, arguments, cause):
     (tmp_path / "app.py").write_text(source)

@@ -5,47 +5,16 @@ import asyncio
 import pytest
 
 from runwire.protocol.wire import Entry
-from runwire.settings import Settings
-from runwire.store import store_for
 from runwire.store.base import PAGE_BYTES, Change, Record, Refusal, Work
+from tests.support.stores import Opened, events
 
 
-class Deaf:
-    def appended(self, log, head, entries): ...
-    def touched(self, log): ...
-    def scheduled(self, queue): ...
-
-
-class Opened:
-    def __init__(self, url):
-        self.url, self.batches = url, 0
-
-    async def open(self):
-        self.store = store_for(Settings(store=self.url))
-        await self.store.open(Deaf())
-
-    async def commit(self, *changes):
-        self.batches += 1
-        return await self.store.commit(self.batches, changes)
-
-    async def bodies(self, log):
-        found, after = [], 0
-        while entries := await self.store.read(log, after, 1000):
-            found += [(entry.sequence, entry.body) for entry in entries]
-            after = entries[-1].sequence
-        return found
-
-
-@pytest.fixture
-async def db(store_url):
-    opened = Opened(store_url)
-    await opened.open()
-    yield opened
-    await opened.store.close()
-
-
-def events(*bodies):
-    return [Entry(0, 1, "token", body) for body in bodies]
+@pytest.fixture(params=["alone", "with a folder"])
+async def db(request, store_url, tmp_path):
+    async with Opened(
+        store_url, blobs=None if request.param == "alone" else str(tmp_path / "blobs")
+    ) as opened:
+        yield opened
 
 
 async def test_each_log_numbers_its_events_from_one(db):
@@ -149,3 +118,47 @@ async def test_everything_is_there_after_reopening(db):
     assert await db.bodies("a") == [(1, b"\0")]
     assert await db.store.get("g", ["k"]) == [b"v"]
     assert await db.store.soonest("q", 9) == [work]
+
+
+async def test_a_large_or_empty_record_is_compared_like_any_other(db):
+    for old, new in [(b"a" * 100_000, b"b" * 100_000), (b"", b"c")]:
+        await db.commit(Change("a", records=[Record("a", "k", old)]))
+        assert await db.store.scan("a", "", "~", 9) == [("k", old)]
+        swaps = [
+            Change("a", expect=[Record("a", "k", value)], records=[Record("a", "k", new)])
+            for value in (new, None, old)
+        ]
+        assert await db.commit(*swaps) == [Refusal.CONFLICT, Refusal.CONFLICT, 0]
+        assert await db.store.get("a", ["k"]) == [new]
+
+
+async def test_a_long_batch_and_a_long_change_apply_whole(db):
+    many = [Change(f"log{n}", events=events(b"x")) for n in range(3000)]
+    assert await db.commit(*many, Change("a", events=events(*[b""] * 10_000))) == [1] * 3000 + [10_000]
+    assert len(await db.bodies("a")) == 10_000
+    assert await db.store.read("a", 2**53, 1) == []
+
+
+async def test_a_log_can_start_from_a_floor(db):
+    floor = 2**40
+    assert await db.commit(Change("a", floor=floor, events=events(b"x")), Change("b", floor=7)) == [
+        floor + 1,
+        7,
+    ]
+    assert await db.bodies("a") == [(floor + 1, b"x")]
+    assert await db.commit(Change("b", floor=3, events=events(b"y"))) == [8]
+
+
+async def test_blobs_commit_with_their_change_or_not_at_all(db):
+    refused = Change("a", expect=[Record("a", "k", b"v")], blobs=[("no", b"1")])
+    await db.commit(refused, Change("a", blobs=[("yes", b"2"), ("gone", b"3"), ("gone", None)]))
+    assert [await db.store.get_blob("a", name) for name in ("no", "yes", "gone")] == [None, b"2", None]
+
+
+async def test_the_inventory_names_everything(db):
+    change = Change("t/a/[*]", events=events(bytes(50_000)), records=[Record("中", "k", b"v")])
+    await db.commit(change, Change("x", schedule=[Work("runs/a", "k", 1, "t")]))
+    await db.store.put_blob("b", "photo", b"1")
+    found = await db.store.inventory()
+    assert (found.logs, found.queues, found.blobs) == (["t/a/[*]"], ["runs/a"], [("b", "photo")])
+    assert "中" in found.groups

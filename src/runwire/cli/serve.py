@@ -1,6 +1,5 @@
 """`runwire serve`."""
 
-import logging
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,8 +20,21 @@ def serve(
         int | None, typer.Option(help="The port; 0 picks a free one.", show_default="8000")
     ] = None,
     store: Annotated[
-        str | None, typer.Option(help="Such as sqlite:///data/log.db.", show_default="SQLite in ./.runwire/")
+        str | None,
+        typer.Option(
+            help="Such as sqlite:///data/log.db or redis://localhost.", show_default="SQLite in ./.runwire/"
+        ),
     ] = None,
+    blobs: Annotated[
+        str | None,
+        typer.Option(
+            help="A folder or s3://bucket/prefix for uploads and large payloads.", show_default="the store"
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="How many processes. More than one needs Redis.", show_default="1")
+    ] = None,
+    log_format: Annotated[str | None, typer.Option(help="text or json.", show_default="text")] = None,
     model: Annotated[
         str | None,
         typer.Option(
@@ -36,6 +48,7 @@ def serve(
 ) -> None:
     """Start the server."""
     flags = {"host": host, "port": port, "store": store, "model": model, "no_auth": no_auth or None}
+    flags |= {"blobs": blobs, "workers": workers, "log_format": log_format}
     settings = {name: value for name, value in flags.items() if value is not None}
     if not reload:
         _serve(file, settings)
@@ -54,14 +67,18 @@ def serve(
 
 
 def _serve(file: Path | None, settings: dict[str, Any]) -> None:
-    from runwire.cli import loading, server
+    from runwire.cli import server
 
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("runwire").setLevel(logging.INFO)
     try:
-        app = loading.load_app(file)
-        app.configure(**settings)
-        server.run(app)
+        app = server.prepare(file, settings)
+        # Bound first, so that a taken port is reported before a model is downloaded.
+        with server.bind(app.settings) as listener:
+            if app.settings.workers == 1:
+                server.run(app, listener)
+            else:
+                from runwire.cli.workers import Supervisor
+
+                Supervisor(app.settings, listener, file, settings).run()
     except SetupError as error:
         # Caught here because under --reload this is a process of its own.
         sys.exit(f"runwire: {error}")

@@ -5,17 +5,25 @@ import gc
 import signal
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import uvicorn
 
+from runwire import logs, tracing
 from runwire.app import Runwire
+from runwire.cli import loading
 from runwire.protocol.errors import SetupError
 from runwire.settings import Settings, is_loopback
 
+_print = partial(print, flush=True)
+
 
 class _Server(uvicorn.Server):
-    def __init__(self, app: Runwire) -> None:
+    def __init__(self, app: Runwire, announce: Callable[[str], object]) -> None:
         super().__init__(
             uvicorn.Config(
                 app,
@@ -30,6 +38,7 @@ class _Server(uvicorn.Server):
             )
         )
         self._app = app
+        self._announce = announce
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -39,7 +48,7 @@ class _Server(uvicorn.Server):
         assert sockets
         assert self._app.access and self._app.runtime
         code = await self._app.access.sign_in_code(self._app.runtime)
-        _announce(self._app, sockets[0].getsockname()[1], code)
+        self._announce(_greeting(self._app, sockets[0].getsockname()[1], code))
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         assert self._app.runtime
@@ -49,26 +58,37 @@ class _Server(uvicorn.Server):
             self._app.runtime.halt()
 
 
-def run(app: Runwire) -> None:
+def prepare(file: Path | None, flags: dict[str, Any]) -> Runwire:
+    app = loading.load_app(file)
+    app.configure(**flags)
     settings = app.settings
+    logs.configure(settings.log_format)
     if settings.no_auth and not is_loopback(settings.host):
         raise SetupError(f"--no-auth is only for loopback, and {settings.host} is not.")
-    server = _Server(app)
+    return app
 
-    async def live(listener: socket.socket) -> None:
-        async with app.lifespan():
+
+def run(
+    app: Runwire,
+    listener: socket.socket,
+    announce: Callable[[str], object] = _print,
+    beside: AbstractAsyncContextManager[None] | None = None,
+) -> None:
+    server = _Server(app, announce)
+
+    async def live() -> None:
+        async with beside or nullcontext(), app.lifespan():
             # uvicorn raises the signal again when it is done, which must not cut our own clean-up short.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: None)
             await server.serve([listener])
 
     _allow_many_files()
-    # Bound first, so that a taken port is reported before a model is downloaded.
-    with _bind(settings) as listener, asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
-        runner.run(live(listener))
+    with tracing.exporting(), asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
+        runner.run(live())
 
 
-def _bind(settings: Settings) -> socket.socket:
+def bind(settings: Settings) -> socket.socket:
     listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
     if sys.platform != "win32":
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -96,7 +116,7 @@ def _allow_many_files() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))
 
 
-def _announce(app: Runwire, port: int, code: str | None) -> None:
+def _greeting(app: Runwire, port: int, code: str | None) -> str:
     settings, agent = app.settings, next(iter(app.agents))
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -104,11 +124,10 @@ def _announce(app: Runwire, port: int, code: str | None) -> None:
     key = f"$(cat {app.access.key_file})" if app.access and app.access.key_file else "$RUNWIRE_API_KEY"
     header = "" if settings.no_auth else f'-H "Authorization: Bearer {key}" '
     link = f"{url}/#code={code}\n  (signs one browser in, within ten minutes)" if code else f"{url}/"
-    print(
+    return (
         f"\nRunwire is serving {', '.join(app.agents)} at {url}\n\n"
         f"  Console: {link}\n\n"
         f"  runwire chat{'' if url == 'http://127.0.0.1:8000' else f' --url {url}'}\n\n"
         f"  curl -N {url}/v1/chatbot/{agent}/sessions/demo/chat \\\n"
-        f"""    {header}-H 'Content-Type: application/json' -d '{{"message": "Hello"}}'\n""",
-        flush=True,
+        f"""    {header}-H 'Content-Type: application/json' -d '{{"message": "Hello"}}'\n"""
     )

@@ -12,7 +12,7 @@ from runwire.store.sqlite import SQLiteStore
 def store_for(settings: Settings) -> Store:
     """The store that the settings name, not yet open."""
     store = _database(settings)
-    if getattr(settings, "blobs", None) is None:
+    if settings.blobs is None:
         return store
     from runwire.store.offload import OffloadingStore, objects_at
 

@@ -1,9 +1,13 @@
-"""For load balancers and supervisors, which have no key."""
+"""For load balancers and supervisors, which have no key, and for Prometheus, which has."""
 
 from fastapi import APIRouter, Response
 
+from runwire import scraping
 from runwire.http.openapi import PUBLIC
-from runwire.http.routing import OpenRoute, respond
+from runwire.http.routing import Call, GuardedRoute, OpenRoute, respond
+from runwire.protocol.errors import Problem
+from runwire.protocol.users import DEFAULT_TENANT
+from runwire.store.base import StoreError
 
 router = APIRouter(tags=["health"], route_class=OpenRoute)
 
@@ -12,3 +16,31 @@ router = APIRouter(tags=["health"], route_class=OpenRoute)
 async def healthz() -> Response:
     """The process is up."""
     return respond({"status": "ok"})
+
+
+@router.get("/readyz", openapi_extra=PUBLIC)
+async def readyz(call: Call) -> Response:
+    """The process can take a message: it is not stopping, and the store takes writes. Otherwise 503."""
+    runtime = call.runtime
+    if runtime.scheduler.draining:
+        raise Problem("unavailable", "The server is stopping.")
+    # A stranger may ask, so the cause is left out.
+    failing = Problem("unavailable", "The store does not take writes.")
+    if runtime.writer.failure:
+        raise failing
+    try:
+        await runtime.store.probe()
+    except StoreError:
+        raise failing from None
+    return respond({"status": "ready"})
+
+
+async def metrics(call: Call) -> Response:
+    """This node's metrics, in Prometheus's text format."""
+    if not call.user.operator or call.user.tenant != DEFAULT_TENANT:
+        raise Problem("forbidden", "The metrics cover all tenants, so they are for the server's operator.")
+    kind = "text/plain; version=0.0.4; charset=utf-8"
+    return Response(await scraping.scrape(), media_type=kind, headers={"cache-control": "no-store"})
+
+
+router.add_api_route("/metrics", metrics, route_class_override=GuardedRoute)

@@ -5,6 +5,8 @@ clients, or the clients would queue for them.
 """
 
 import asyncio
+import socket
+import ssl
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
@@ -161,7 +163,10 @@ class Link:
                 )
         except OSError as error:
             # Callers are shown this, so it leaves out the address.
-            return f"Cannot connect to Redis: {(error.strerror or type(error).__name__).partition(' (')[0]}"
+            why = (
+                error.strerror if isinstance(error, ssl.SSLError | socket.gaierror) else type(error).__name__
+            )
+            return f"Cannot connect to Redis: {why}"
         try:
             await self._greet(connection)
             self._connection = connection

@@ -1,0 +1,89 @@
+"""`runwire store copy`."""
+
+import asyncio
+import subprocess
+
+import pytest
+
+from runwire import SetupError
+from runwire.settings import Settings
+from runwire.store import copying, store_for
+from runwire.store.base import Change, StoreError
+from runwire.store.sqlite import SQLiteStore
+from tests.support.process import RUNWIRE, environment
+from tests.support.stores import Opened, events
+
+
+async def clerk(run):
+    if run.message == "ask":
+        await run.approve("send", {})
+    await run.say(run.message)
+
+
+async def command(*arguments):
+    words = [*RUNWIRE, "store", "copy", *arguments]
+    return await asyncio.to_thread(subprocess.run, words, env=environment(), capture_output=True, text=True)
+
+
+def copy(source, target):
+    return copying.copy(store_for(Settings(store=source)), store_for(Settings(store=target)))
+
+
+async def test_everything_survives_a_trip_through_redis_and_back(serve, store_url, redis, tmp_path):
+    api = await serve(clerk)
+    long, paused, deleted = (api.chat("clerk", name) for name in ("long", "paused", "deleted"))
+    await long.ask("长" * 50_000)
+    file_id = (await long.upload("a.bin", b"\0\xff")).json["fileId"]
+    (approval,) = (await paused.ask("ask"))["pendingApprovals"]
+    await deleted.ask()
+    head = (await deleted.snapshot())["sequence"]
+    await api.request("DELETE", "/v1/agents/clerk/sessions/deleted")
+
+    async def everything(api):
+        lists = [(await api.get(path)).json for path in ("/v1/agents/clerk/sessions", "/v1/approvals")]
+        logs = [await api.chat("clerk", name).trajectory() for name in ("long", "paused")]
+        return lists, logs, (await api.chat("clerk", "long").get(f"files/{file_id}")).body
+
+    before = await everything(api)
+    await api.server.stop()
+    middle, blobs, back = redis.url(), str(tmp_path / "blobs"), f"sqlite:///{tmp_path}/back.db"
+    assert "Copied logs: 3" in (await command(store_url, middle, "--to-blobs", blobs)).stdout
+    api = await serve(clerk, store=middle, blobs=blobs)
+    assert await everything(api) == before
+    await api.server.stop()
+    assert (await command(middle, back, "--from-blobs", blobs)).returncode == 0
+
+    api = await serve(clerk, store=back)
+    assert await everything(api) == before
+    await api.chat("clerk", "paused").decide(approval)
+    assert (await api.chat("clerk", "paused").settled())["response"] == "ask"
+    again = await api.chat("clerk", "deleted").send()
+    assert (again["runVersion"], again["afterSequence"]) == (2, head)
+
+
+async def test_a_copy_that_could_lose_or_mix_data_is_refused(store_url, redis, tmp_path):
+    source = redis.url()
+    with pytest.raises(SetupError, match="source is empty"):
+        await copy(source, store_url)
+    async with Opened(source) as db:
+        await db.commit(Change("a", events=events(b"1")))
+        with pytest.raises(SetupError, match="Stop them first"):
+            await copy(source, store_url)
+    await copy(source, store_url)
+    with pytest.raises(SetupError, match="already holds data"):
+        await copy(store_url, source)
+    assert "no store at" in (await command(f"sqlite:///{tmp_path}/typo.db", redis.url())).stderr
+
+
+async def test_no_server_starts_on_half_a_copy(serve, store_url, redis, monkeypatch):
+    async with Opened(store_url) as db:
+        await db.commit(Change("a", events=events(b"1")))
+
+    async def fail(*_):
+        raise StoreError("The disk broke")
+
+    monkeypatch.setattr(SQLiteStore, "read", fail)
+    with pytest.raises(SetupError, match="disk broke"):
+        await copy(store_url, target := redis.url())
+    with pytest.raises(SetupError, match="did not finish"):
+        await serve(clerk, store=target)
