@@ -77,6 +77,28 @@ async def test_an_approval_two_levels_down_resumes_there_after_a_crash(serve, fa
     assert [card["result"] for card in cards_of(run)] == ["Boss done.", "Clerk done.", "Paid."]
 
 
+async def test_sub_agents_at_work_together_each_resume_their_own_call(serve, fake):
+    def respond(body):
+        first, last = body["messages"][0]["content"], body["messages"][-1]["content"]
+        if "clerk" not in first:
+            return [Call("clerk", {"task": "1"}), Call("clerk", {"task": "2"})] if last == "Hi" else "Done."
+        task = body["messages"][1]["content"]
+        return [Call("pay", {"amount": int(task)})] if last == task else f"{task}: {last}"
+
+    fake.respond = respond
+    pay, made, _ = payments(approval=True)
+    api = await serve(team(fake, pay))
+    chat = api.chat("boss")
+    asked = {approval["arguments"]["amount"]: approval for approval in (await chat.ask())["pendingApprovals"]}
+    await chat.decide(asked[2])
+    await chat.settled()
+    await api.restart(crash=True)
+    await chat.decide(asked[1], "reject")
+    assert ((await chat.settled())["response"], made) == ("Done.", [2])
+    one, two = (text for role, text in contents(fake.requests[-1]) if role == "tool")
+    assert (one.startswith("1: The call was rejected"), two) == (True, "2: Paid.")
+
+
 async def test_a_raw_result_streams_once_and_ends_the_run_even_across_a_crash(serve, fake):
     fake.reply(Call("clerk", {"task": "One"}), Call("clerk", {"task": "Two"}))
     fake.reply("First ", "text. ", delay=0.01)
@@ -148,6 +170,13 @@ async def test_an_interrupted_effect_is_not_repeated_by_asking_the_sub_agent_aga
     assert [card["status"] for card in cards_of(run)] == ["unknown", "unknown", "started"]
     assert "may already have taken effect" in run["pendingApprovals"][0]["reason"]
     assert made == [5]
+
+
+@pytest.mark.parametrize("passed", [True, False])
+async def test_the_users_files_are_passed_on_unless_that_is_turned_off(serve, fake, passed):
+    fake.reply(Call("clerk", {"task": "Read it"}))
+    await (await serve(team(fake, attachments=passed))).chat("boss").ask(attachments=[{"url": "data:,Memo"}])
+    assert ("Memo" in str(fake.requests[1])) is passed
 
 
 async def test_a_sub_agents_failure_is_a_result_for_the_parent(serve, fake):

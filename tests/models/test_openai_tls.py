@@ -1,19 +1,14 @@
 """Hosted providers are all behind TLS, where pausing a stream works differently."""
 
 import asyncio
-import datetime
-import ipaddress
-import ssl
 import sys
 from pathlib import Path
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from runwire.models import ModelError
 from tests.models.support import ask
+from tests.models.tls import self_signed
 from tests.support.fake_model import FakeModel
 
 CLIENT = """
@@ -39,22 +34,7 @@ importlib.import_module(sys.argv[1]).run(main())
 
 @pytest.fixture
 async def secure(tmp_path):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (tmp_path / "test.pem").write_bytes(certificate.public_bytes(pem) + private)
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(tmp_path / "test.pem")
-    async with FakeModel(tls=context) as fake:
+    async with FakeModel(tls=self_signed(tmp_path / "test.pem")) as fake:
         yield fake
 
 

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+from msgspec.structs import replace
+
 from runwire.agents.calls import answer_call
 from runwire.agents.conversation import Conversation
 from runwire.agents.framing import Frame, FrameOptions
@@ -186,7 +188,7 @@ class Agent(BaseAgent):
         else:
             opening = Message("user", run.message)
         if self._grounding:
-            opening.text = await self._grounding.before(run, opening.text, context // 3)
+            return replace(opening, text=await self._grounding.before(run, opening.text, context // 3))
         return opening
 
     async def _converse(self, run: Run, conversation: Conversation, opening: Message) -> str:

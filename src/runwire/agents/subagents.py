@@ -17,6 +17,7 @@ class SubAgent(FunctionTool[..., Any]):
     """
     Args:
         raw_result: Stream the sub-agent's text straight to the user, in place of the parent's own answer.
+        attachments: Pass on the files of the user's message.
         options: As for `@tool`. The name and the description are the agent's unless given.
     """
 
@@ -27,6 +28,7 @@ class SubAgent(FunctionTool[..., Any]):
         agent: BaseAgent | AgentFunction,
         *,
         raw_result: bool = False,
+        attachments: bool = True,
         **options: Unpack[FunctionOptions],
     ) -> None:
         self.agent = agent = agent if isinstance(agent, BaseAgent) else FunctionAgent(agent)
@@ -45,6 +47,7 @@ class SubAgent(FunctionTool[..., Any]):
             defaults["intent"] = "{task}"
         super().__init__(self._delegate, **defaults | options | {"repeatable": True})
         self.raw_result = raw_result
+        self._attachments = attachments
         self.uses = (agent,)
         if raw_result:
             self.hide |= {"result"}
@@ -64,6 +67,7 @@ class SubAgent(FunctionTool[..., Any]):
         to_user = self.raw_result and not is_captured(run)
         with scope_of(run) as scope:
             scope.message, scope.parent = task, card
+            scope.attachments = run.attachments if self._attachments else []
             scope.capture = None if to_user else Capture(card, run.branch(), quiet="result" in self.hide)
             if isinstance(returned := await self.agent(scope), str):
                 await scope.say(returned)

@@ -17,6 +17,10 @@ def load_app(file: Path | None) -> Runwire:
         return Runwire([assistant()])
     if not file.is_file():
         raise SetupError(f"There is no file {file}.")
+    if file.suffix.lower() == ".toml":
+        from runwire.config import load_config
+
+        return load_config(file)
     app = getattr(_import(file), "app", None)
     if not isinstance(app, Runwire):
         raise SetupError(f"{file} must define `app = Runwire(agents=[...])`.")

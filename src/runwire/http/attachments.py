@@ -4,7 +4,6 @@ import base64
 import mimetypes
 from urllib.parse import unquote_to_bytes
 
-from runwire import fetching
 from runwire.http.bodies import AttachmentBody
 from runwire.http.routing import Call
 from runwire.protocol.errors import Problem
@@ -35,6 +34,8 @@ async def resolve(call: Call, key: SessionKey, given: list[AttachmentBody] | Non
 
 
 async def _download(item: AttachmentBody, room: int, settings: Settings) -> _Content:
+    from runwire import fetching
+
     try:
         file = await fetching.download(item.url or "", max_bytes=room, allow=settings.fetch_allow)
     except fetching.FetchError as error:

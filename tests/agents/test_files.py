@@ -1,0 +1,158 @@
+"""Images and documents in, and artifacts out."""
+
+import base64
+import io
+import json
+import sys
+
+import PIL.Image
+import pillow_heif
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from runwire import Agent, Run, agent, read_picture, read_text, tool
+from runwire.agents.images import prepare
+from tests.support.api import cards_of, data_of
+from tests.support.fake_model import Call
+
+
+def encoded(picture, format, **options):
+    picture.save(out := io.BytesIO(), format, **options)
+    return out.getvalue()
+
+
+def phone_photo(format="JPEG", size=(4032, 3024)):
+    """Held upright: stored on its side, with the sky to the left."""
+    picture = PIL.Image.new("RGB", size, "green")
+    picture.paste("blue", (0, 0, size[0] // 2, size[1]))
+    exif = PIL.Image.Exif()
+    exif[0x0112], exif[0x010F] = 6, "PhoneMaker"
+    return encoded(picture, format, exif=exif.tobytes())
+
+
+def data_url(data, media_type):
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def images_in(request):
+    parts = [part for m in request["messages"] if isinstance(m["content"], list) for part in m["content"]]
+    return [base64.b64decode(p["image_url"]["url"].partition(",")[2]) for p in parts if "image_url" in p]
+
+
+def sky_is_up(picture):
+    red, green, blue = picture.getpixel((picture.width - 5, 5))
+    return picture.height > picture.width and blue > 200 > max(red, green)
+
+
+async def test_a_phone_photo_is_stored_once_as_it_came_and_shown_upright_and_small(serve, fake):
+    api = await serve(Agent("a", model=fake.model()))
+    chat, photo = api.chat("a"), phone_photo()
+    file = (await chat.upload("IMG_1.jpg", photo, "image/jpeg")).json
+    again = await chat.ask("What?", attachments=[{"url": data_url(photo, "image/jpeg"), "name": "IMG_1.jpg"}])
+    assert again["attachments"] == [file]
+    assert (await chat.get(f"files/{file['fileId']}")).body == photo
+
+    await api.restart()
+    await chat.ask("And now?")
+    (sent,) = images_in(fake.requests[1])
+    picture = PIL.Image.open(io.BytesIO(sent))
+    assert (picture.size, sky_is_up(picture), b"PhoneMaker" in sent) == ((1500, 2000), True, False)
+    assert len(json.dumps(await chat.trajectory())) < 20_000
+
+
+def test_an_iphone_photo_needs_its_extra(monkeypatch):
+    pillow_heif.register_heif_opener()
+    photo = phone_photo("HEIF", (400, 300))
+    assert sky_is_up(PIL.Image.open(io.BytesIO(prepare(photo).data)))
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(ValueError, match=r'pip install "\.\[heic\]"'):
+        prepare(photo)
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "format", "grey"),
+    [("RGBA", (0, 0, 0, 0), "PNG", 255), ("I;16", 0x8000, "PNG", 128), ("CMYK", (0, 0, 0, 255), "JPEG", 0)],
+)
+def test_other_kinds_of_pixel_keep_their_look(mode, colour, format, grey):
+    shown = PIL.Image.open(io.BytesIO(prepare(encoded(PIL.Image.new(mode, (9, 9), colour), format)).data))
+    assert shown.getpixel((4, 4)) == pytest.approx((grey,) * 3, abs=3)
+
+
+async def test_documents_go_as_text_and_what_cannot_be_read_is_named(serve, fake):
+    huge = encoded(PIL.Image.new("1", (9000, 9000)), "PNG")
+    files = {
+        "costs.csv": (b"\xef\xbb\xbf" + "项目,金额\r\n车费,12\r\n".encode(), "text/csv"),
+        "long.txt": (b"word " * 5000, "text/plain"),
+        "old.csv": ("项目".encode("gbk"), "text/csv"),
+        "cut.jpg": (phone_photo()[:5000], "image/jpeg"),
+        "huge.png": (huge, "image/png"),
+        "logo.svg": (b"<svg/>", "image/svg+xml"),
+    }
+    chat = (await serve(Agent("a", model=fake.model(), context_tokens=2000))).chat("a")
+    given = [{"name": name, "url": data_url(*content)} for name, content in files.items()]
+    run = await chat.ask("Sum it.", attachments=given)
+    (message,) = fake.requests[0]["messages"]
+    assert '<document name="costs.csv">\n项目,金额\n车费,12\n</document>' in message["content"]
+    assert message["content"].endswith("Sum it.") and len(message["content"]) < 4000
+    notes = {card["name"]: card["result"] for card in cards_of(run)}
+    causes = {"old.csv": "UTF-8", "cut.jpg": "damaged", "huge.png": "pixels", "logo.svg": "not an image"}
+    for name, cause in (causes | {"long.txt": "Only the first"}).items():
+        assert cause in notes[name] and notes[name] in message["content"]
+    assert (run["message"], (await chat.ask())["status"]) == ("Sum it.", "completed")
+
+
+async def test_a_url_is_fetched_only_from_where_the_operator_allows(serve, fake, tmp_path):
+    picture, hits = encoded(PIL.Image.new("RGB", (8, 8)), "PNG"), []
+
+    async def answer(request):
+        hits.append(request.path)
+        return web.Response(body=picture if "png" in request.path else bytes(3000), content_type="image/png")
+
+    app = web.Application()
+    app.router.add_get("/{name}", answer)
+    async with TestServer(app) as site:
+        closed = (await serve(Agent("a", model=fake.model()), store=f"sqlite:///{tmp_path}/2.db")).chat("a")
+        refused = await closed.post("chat", attachments=[{"url": f"https://127.0.0.1:{site.port}/a.png"}])
+        assert (refused.problem, hits) == ((422, "invalid_request"), [])
+        assert "not a public address" in refused.json["detail"]
+
+        api = await serve(Agent("a", model=fake.model()), fetch_allow="127.0.0.1", max_body_bytes=5000)
+        big = await api.chat("a").post("chat", attachments=[{"url": str(site.make_url("/big"))}] * 2)
+        assert big.problem == (413, "too_large")
+        run = await api.chat("a").ask("", attachments=[{"url": str(site.make_url("/a.png?key=hush"))}])
+    assert (run["attachments"][0]["name"], images_in(fake.requests[0])) == ("a.png", [picture])
+    assert "hush" not in json.dumps(await api.chat("a").trajectory())
+
+
+async def test_a_function_agent_reads_files_too(serve):
+    @agent
+    async def reader(run: Run) -> str:
+        page, photo = run.attachments
+        return f"{await read_text(run, page)} {(await read_picture(run, photo)).media_type}"
+
+    bitmap = data_url(encoded(PIL.Image.new("RGB", (8, 8)), "BMP"), "image/bmp")
+    given = [{"url": "data:text/html,<p>Hello%20there</p>"}, {"url": bitmap}]
+    run = await (await serve(reader)).chat("reader").ask(attachments=given)
+    assert run["response"] == "Hello there image/jpeg"
+
+
+async def test_an_artifact_is_given_once_and_cannot_run_as_a_page(serve, fake):
+    @tool
+    async def draw(run: Run) -> str:
+        return (await run.artifact("图 1.html", "<script>alert(1)</script>")).name
+
+    fake.reply(Call("draw"))
+    fake.reply(Call("confirm"))
+    confirm = tool(lambda: "ok", name="confirm", approval=True)
+    api = await serve(Agent("a", model=fake.model(), tools=[draw, confirm]))
+    chat = api.chat("a")
+    paused = await chat.ask()
+    await api.restart(crash=True)
+    await chat.decide(paused["pendingApprovals"][0])
+    (artifact,) = data_of(await chat.replay(), "artifact")
+    download = await chat.get(f"files/{artifact['fileId']}")
+    assert download.body == b"<script>alert(1)</script>"
+    assert download.headers["content-disposition"].startswith("attachment;")
+    assert download.headers["content-security-policy"].startswith("sandbox")
+    assert download.headers["x-content-type-options"] == "nosniff"

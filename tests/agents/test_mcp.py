@@ -1,0 +1,138 @@
+"""Real MCP servers, over stdio and HTTP."""
+
+import asyncio
+import json
+import os
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+from runwire import MCP, Agent, Run, SetupError, ToolError, agent
+from tests.support.api import cards_of, eventually
+from tests.support.fake_model import Call
+
+COMMAND = [sys.executable, str(Path(__file__).with_name("mcp_shop.py"))]
+
+
+@pytest.fixture
+def orders(tmp_path):
+    (path := tmp_path / "orders").touch()
+    return path
+
+
+@asynccontextmanager
+async def over_http(orders, port=0):
+    env = os.environ | {"ORDERS": str(orders)}
+    process = await asyncio.create_subprocess_exec(
+        *COMMAND, str(port), env=env, stdout=asyncio.subprocess.PIPE
+    )
+    try:
+        yield int(await process.stdout.readline())
+    finally:
+        process.kill()
+        await process.wait()
+
+
+async def outcome(chat, fake, name, **arguments):
+    """The card of one call that needs no approval."""
+    fake.reply(Call(name, arguments))
+    return cards_of(await chat.ask())[0]
+
+
+async def test_a_call_waits_for_approval_and_runs_once_across_a_restart(serve, fake, orders, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "not-for-the-shop")
+    shop = MCP(COMMAND, env={"ORDERS": str(orders)}, trusted=["stock.count", "photo", "about"])
+    api = await serve(Agent("a", model=fake.model(), mcp=shop), Agent("b", model=fake.model(), mcp=[shop]))
+    chat = api.chat("a")
+    first = json.loads((await outcome(chat, fake, "about"))["result"])
+    assert "OPENAI_API_KEY" not in first["environment"]
+    assert json.loads((await outcome(api.chat("b"), fake, "about"))["result"])["pid"] == first["pid"]
+
+    fake.reply(Call("order", {"item": "tea"}))
+    (approval,) = (await chat.ask())["pendingApprovals"]
+    await api.restart()
+    assert (orders.read_text(), psutil.pid_exists(first["pid"])) == ("", False)
+    await chat.decide(approval)
+    assert cards_of(await chat.settled())[0]["result"] == "Ordered tea."
+    assert orders.read_text() == "tea\n"
+
+    assert (await outcome(chat, fake, "stock_count", item="tea"))["result"] == "3"
+    assert "not of type 'string'" in (await outcome(chat, fake, "stock_count", item=1))["result"]
+    refused = await outcome(chat, fake, "stock_count", item="ghost")
+    assert (refused["status"], "no ghosts" in refused["result"]) == ("failed", True)
+    await outcome(chat, fake, "photo")
+    (picture,) = (part for part in (await chat.settled())["parts"] if part["type"] == "artifact")
+    assert (await chat.get(f"files/{picture['data']['fileId']}")).body == b"a picture"
+
+
+async def test_a_server_that_dies_is_started_again_and_its_call_is_not(serve, fake, orders):
+    shop = MCP(COMMAND, env={"ORDERS": str(orders)}, approval=False, tools=["order", "about"], prefix="shop_")
+    chat = (await serve(Agent("a", model=fake.model(), mcp=shop))).chat("a")
+    assert (await outcome(chat, fake, "shop_order", item="crash"))["status"] == "unknown"
+    assert [tool["function"]["name"] for tool in fake.requests[0]["tools"]] == ["shop_order", "shop_about"]
+
+    idle = psutil.Process(json.loads((await outcome(chat, fake, "shop_about"))["result"])["pid"])
+    idle.kill()
+    await eventually(lambda: not idle.is_running())
+    fake.reply(Call("shop_order", {"item": "slow"}))
+    async with chat.stream() as events:
+        await events.until("structured_block", progress="1 of 2")
+        await chat.post("cancel")
+    assert (await outcome(chat, fake, "shop_order", item="tea"))["status"] == "succeeded"
+    assert orders.read_text().split() == ["crash", "slow", "tea"]
+
+
+async def test_a_function_agent_calls_a_server_over_http_that_comes_and_goes(serve, fake, orders):
+    async with over_http(orders) as port:
+        url = f"http://127.0.0.1:{port}/mcp"
+        with pytest.raises(SetupError, match=f"127.0.0.1:{port} cannot be reached"):
+            await serve(Agent("a", model=fake.model(), mcp=MCP(url=url)))
+        key = {"Authorization": "Bearer shop-key"}
+        with pytest.raises(SetupError, match=r"no tool 'ordr'\. It has order"):
+            await serve(Agent("a", model=fake.model(), mcp=MCP(url=url, headers=key, trusted=["ordr"])))
+        shop = MCP(url=url, headers=key)
+
+        @agent(recover=True, uses=[shop])
+        async def buyer(run: Run) -> str:
+            try:
+                return await shop.call(run, "order", item=run.message)
+            except ToolError as error:
+                return str(error)
+
+        chat = (await serve(buyer)).chat("buyer")
+
+        async def buy(item, decision="approve"):
+            await chat.decide((await chat.ask(item))["pendingApprovals"][0], decision)
+            return (await chat.settled())["response"]
+
+        assert await buy("tea") == "Ordered tea."
+        assert "rejected" in await buy("gin", "reject")
+    assert "cannot be reached" in await buy("milk")
+    # Without `uses`, it is first tried while the server is down.
+    shop = MCP(url=url, headers=key)
+    assert (await chat.ask("rum"))["status"] == "failed"
+    async with over_http(orders, port):
+        assert await buy("jam") == "Ordered jam."
+        (shop,) = buyer.uses
+        assert await buy("jam") == "Ordered jam."
+    assert orders.read_text().split() == ["tea", "jam", "jam"]
+
+
+async def test_a_server_that_cannot_work_is_named_at_the_start(serve, fake, monkeypatch):
+    for options in (
+        {},
+        {"command": "python shop.py"},
+        {"url": "ftp://x"},
+        {"command": ["a"], "url": "http://x"},
+    ):
+        with pytest.raises(SetupError, match="either a `command`"):
+            MCP(**options)
+    for command, cause in [(["no-such-program"], "No such file"), (["true"], "closed")]:
+        with pytest.raises(SetupError, match=f"{command[0]} cannot be reached .*{cause}"):
+            await serve(Agent("a", model=fake.model(), mcp=MCP(command)))
+    monkeypatch.setitem(sys.modules, "runwire.agents.mcp.connection", None)
+    with pytest.raises(SetupError, match=r'pip install "\.\[mcp\]"'):
+        await serve(Agent("a", model=fake.model(), mcp=MCP(COMMAND)))
