@@ -42,7 +42,7 @@ BaseUrl = Annotated[Url, AfterValidator(lambda text: text.rstrip("/"))]
 Secret = Annotated[SecretStr, Field(min_length=1), AfterValidator(_secret)]
 Seconds = Annotated[float, Field(gt=0)]
 # Each is a number of messages to one chat, and the seconds that they may take.
-Rates = list[tuple[Annotated[int, Field(ge=2)], Seconds]]
+Rates = list[tuple[Annotated[int, Field(ge=1)], Seconds]]
 
 
 @dataclass(frozen=True, slots=True)

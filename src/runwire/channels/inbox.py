@@ -24,6 +24,7 @@ from runwire.protocol import wire
 from runwire.protocol.clock import iso
 from runwire.protocol.errors import Problem
 from runwire.protocol.users import RESERVED, User
+from runwire.runtime import directory
 from runwire.runtime.core import Runtime
 from runwire.runtime.intake import Submission
 from runwire.runtime.records import SessionKey
@@ -83,6 +84,9 @@ class Inbox:
             if is_new:
                 edit.put(receipt, self._receipt(edit, message))
                 await self._admit(edit, lane, message, verdict, decided)
+                if not edit.session.listed:
+                    # Retention and the console know only of listed sessions, and this one has no run yet.
+                    directory.bring_to_top(edit)
             self._outbox.plan(edit, lane)
             return lane, bool(edit.session.holds) or _is_working(edit)
 

@@ -17,6 +17,8 @@ from runwire.protocol.text import clip, scrub
 from runwire.runtime.sessions import Edit
 
 _MOST_TARGETS = 32
+# The platform counts a message when it arrives, which is a little after we do.
+_RATE_MARGIN_MS = 2000
 # The longest backoff, in units of `backoff_s`. It is longer when each attempt may show the user a repeat.
 _LONGEST, _LONGEST_IN_DOUBT = 120, 3600
 
@@ -62,8 +64,8 @@ class Lane(Struct, omit_defaults=True):
     sending: bool = False
     # If that part may have arrived already: the way that it went, or "" if no way would spot a repeat.
     doubt: str | None = None
-    # For each of the channel's rates, when all that was sent will have been paid for.
-    paces: list[int] = field(default_factory=list)
+    # When each recent attempt began.
+    times: list[int] = field(default_factory=list)
     slot: Slot | None = None
     answered: Answered | None = None
 
@@ -96,20 +98,13 @@ class Lane(Struct, omit_defaults=True):
         return left > 1 and not channel.pushes and self.target(channel, None, now) is None
 
     def ready_at(self, channel: Channel) -> int:
-        """When the next part may go. A third of each rate may go at once, and the rest is spread out."""
-        paced = (pace - (burst - 1) * gap for pace, (burst, gap) in self._paces(channel))
-        return max([self.queue[0].due, *paced])
+        """When the channel's rates let the next part go."""
+        full = [(self.times[-count], seconds) for count, seconds in channel.rates if len(self.times) >= count]
+        return max((at + round(seconds * 1000) + _RATE_MARGIN_MS for at, seconds in full), default=0)
 
     def spend(self, channel: Channel, now: int) -> None:
-        self.paces = [max(pace, now) + gap for pace, (_, gap) in self._paces(channel)]
-
-    def _paces(self, channel: Channel) -> list[tuple[int, tuple[int, int]]]:
-        paces = []
-        for index, (count, seconds) in enumerate(channel.rates):
-            burst = max(count // 3, 1)
-            pace = self.paces[index] if index < len(self.paces) else 0
-            paces.append((pace, (burst, round(seconds * 1000 / (count - burst)))))
-        return paces
+        longest_ms = max((seconds * 1000 + _RATE_MARGIN_MS for _, seconds in channel.rates), default=0)
+        self.times = [at for at in (*self.times, now) if at + longest_ms > now]
 
     def hold(self, edit: Edit, cause: str | None) -> None:
         self.pinned = None

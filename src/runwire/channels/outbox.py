@@ -140,8 +140,11 @@ class Outbox:
             waiter.chosen, lane.slot, lane.pinned = True, None, None
             lane.answered = Answered(waiter.message_id, head.id, head.sent, lane.has_more(channel, now))
             self._begin(edit, lane, waiter)
-        elif (due := lane.ready_at(channel)) > now or self.leases.room() <= 0:
-            return max(due, now)
+        elif (paced := lane.ready_at(channel)) > max(head.due, now):
+            head.due = paced
+            deliveries.save(edit, head)
+        elif head.due > now or self.leases.room() <= 0:
+            return max(head.due, now)
         else:
             lane.pin(channel, now)
             if lane.pinned or channel.pushes:

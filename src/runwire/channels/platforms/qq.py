@@ -104,7 +104,7 @@ class QQ(Channel):
 
     async def webhook(self, request: Request, inbox: Receiver) -> Response:
         if signed := "x-signature-ed25519" in request.headers:
-            self._verify(request)
+            self.verify(request)
         envelope = shaped(raw := read_json(request.body), _Envelope)
         if envelope.op == 13:
             return self._prove(shaped(envelope.d, _Challenge))
@@ -120,7 +120,7 @@ class QQ(Channel):
             confirm = BackgroundTask(self._confirm, click.id)
         return JSONResponse({"op": 12, "d": 0}, background=confirm)
 
-    def _verify(self, request: Request) -> None:
+    def verify(self, request: Request) -> None:
         timestamp = request.headers.get("x-signature-timestamp", "")
         try:
             signature = bytes.fromhex(request.headers["x-signature-ed25519"])

@@ -1,0 +1,96 @@
+import asyncio
+import re
+from dataclasses import dataclass
+
+from runwire import RunError, agent
+from tests.channels.simulators.base import Simulator
+from tests.support.api import Api, eventually
+
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 3
+
+
+def chinese(characters):
+    """Numbered sentences of 20 characters, so that no two parts are alike."""
+    return "".join(f"第{number:04}句话写的是灯塔和远处的那片海。" for number in range(characters // 20))
+
+
+def code_in(prompt):
+    return re.search(r"(?:approve|同意) (\d{5})", prompt)[1]
+
+
+class Helper:
+    """An agent that does what its message says, and otherwise echoes it."""
+
+    def __init__(self):
+        self.heard = []
+        self.paid = []
+        self.gate = asyncio.Event()
+
+    def agent(self):
+        @agent(recover=True)
+        async def helper(run):
+            await run.step("note", self.heard.append, run.message)
+            command, _, rest = run.message.partition(" ")
+            if run.attachments:
+                return f"{run.attachments[0].media_type}, intact: {await run.read(run.attachments[0]) == PNG}"
+            match command:
+                case "slow":
+                    await run.say("First, ")
+                    await self.gate.wait()
+                    return rest or "at last."
+                case "long":
+                    return chinese(int(rest))
+                case "pay":
+                    return await self.pay(run, 5, by=rest or None)
+                case "pay-twice":
+                    return " ".join(await asyncio.gather(self.pay(run, 1), self.pay(run, 2)))
+                case "ask":
+                    return f"Hello, {(await run.ask('Your name?')).text}."
+                case "history":
+                    return f"History: {[message.text for message in await run.history()]}"
+                case "fail":
+                    raise RunError("The shop is shut.")
+            await run.think("private thoughts")
+            await run.card("note", text="a card")
+            return f"Echo: {run.message}"
+
+        return helper
+
+    async def pay(self, run, amount, by=None):
+        if not (decision := await run.approve("pay", {"amount": amount}, by=by)):
+            return f"Not paid {amount}: {decision.reason}."
+        await run.step("pay", self.paid.append, amount)
+        return f"Paid {amount}, says {decision.by}."
+
+
+@dataclass
+class Rig:
+    platform: Simulator
+    api: Api
+    helper: Helper
+
+    def __iter__(self):
+        return iter((self.platform, self.api, self.helper))
+
+
+async def sessions(api, agent_id="helper"):
+    return (await api.get(f"/v1/agents/{agent_id}/sessions", all="true")).json["sessions"]
+
+
+async def only_chat(api):
+    (session,) = await sessions(api)
+    return api.chat("helper", session["sessionId"])
+
+
+async def deliveries(api, status, count=1):
+    """The deliveries with a status, once there are this many."""
+
+    async def look():
+        found = (await api.get("/v1/deliveries", status=status, limit=500)).json["deliveries"]
+        return len(found) >= count and found
+
+    return await eventually(look)
+
+
+async def retry(api, delivery):
+    return await api.request("POST", f"/v1/deliveries/{delivery['deliveryId']}/retry")

@@ -1,0 +1,218 @@
+"""Sessions, commands, files and approvals, as a chat's users meet them."""
+
+import asyncio
+
+from runwire.store.base import StoreError
+from tests.channels.simulators import QQ, Bridge, WeComBot
+from tests.channels.simulators.base import Message, faults
+from tests.channels.support import PNG, code_in, deliveries, only_chat, sessions
+from tests.support.api import Api, data_of, eventually, token
+
+
+async def test_new_forgets_the_history_and_stop_cancels(connect):
+    platform, api, _ = await connect(Bridge)
+    await platform.say("ann", "/stop")
+    await platform.say("ann", "one")
+    await platform.say("ann", "history")
+    await platform.sees("ann", "History: ['one', 'Echo: one']")
+    for running in ("slow", None):
+        if running:
+            await platform.say("ann", running)
+        new = await platform.say("ann", "/new")
+        await platform.say("ann", "history")
+        await platform.deliver(new)
+        await platform.until(lambda running=running: len(platform.shown["ann"]) == (5 if running else 7))
+    await platform.say("ann", "slow")
+    await platform.say("ann", "queued behind it")
+    await platform.say("ann", "/STOP")
+    await platform.say("ann", "bye")
+    await platform.sees("ann", "bye")
+    assert platform.shown["ann"][0] == "Nothing is running."
+    assert platform.shown["ann"][3:] == [
+        *["Started a new conversation.", "History: []"] * 2,
+        "Stopped.",
+        "Echo: bye",
+    ]
+    runs = (await (await only_chat(api)).snapshot())["runs"]
+    assert [run["status"] for run in runs[-3:]] == ["cancelled", "cancelled", "completed"]
+
+
+async def test_only_allowed_senders_are_heard(connect):
+    platform, api, helper = await connect(Bridge, allow=["ann"])
+    await platform.say("eve", "let me in")
+    await platform.say("ann", "hi")
+    await platform.sees("ann", "Echo")
+    assert helper.heard == ["hi"]
+    assert [session["owner"] for session in await sessions(api)] == ["@webhook:ann"]
+
+
+async def test_the_api_cannot_reach_or_claim_a_chat_session(connect):
+    platform, api, _ = await connect(Bridge, tenant="acme")
+    operator = api.as_user("root", tenant="acme", role="operator")
+    await platform.say("ann", "hi")
+    await deliveries(operator, "delivered")
+    assert await sessions(api) == []
+    chat = await only_chat(operator)
+    session_id = chat.path.rpartition("/")[2]
+    for user in ("ann", "webhook:ann"):
+        other = api.as_user(user, tenant="acme").chat("helper", session_id)
+        assert (await other.get("snapshot")).status == 404
+        assert (await other.post("chat", message="hi")).status == 404
+    assert (
+        await Api(api.http, api.url, token("@webhook:ann", tenant="acme")).get("/v1/agents")
+    ).status == 401
+
+    # What an operator writes there is not sent to the user.
+    assert (await chat.ask("a note"))["status"] == "completed"
+    assert (await operator.request("DELETE", chat.path)).status == 204
+    assert (await operator.get("/v1/deliveries")).json["deliveries"] == []
+    for caller in (operator, api.as_user("eve", tenant="acme")):
+        assert (await caller.chat("helper", session_id).post("chat", message="mine")).status == 404
+    await platform.say("ann", "again")
+    await platform.sees("ann", "again")
+    assert platform.shown["ann"] == ["Echo: hi", "Echo: again"]
+
+
+async def test_a_file_is_acknowledged_first_survives_a_crash_and_keeps_its_place(connect, simulators):
+    class Slow(Bridge):
+        asked, answer = asyncio.Event(), asyncio.Event()
+
+        async def _file(self, request):
+            self.asked.set()
+            await self.answer.wait()
+            return await super()._file(request)
+
+    platform, api, _ = await connect(Slow)
+    await platform.say("ann", image=PNG)
+    await platform.say("ann", "what is it?")
+    await platform.asked.wait()
+    await api.restart(crash=True)
+    platform.answer.set()
+    await platform.sees("ann", "Echo")
+    assert platform.shown["ann"] == ["image/png, intact: True", "Echo: what is it?"]
+
+
+async def test_a_file_at_a_private_address_is_not_fetched(connect):
+    platform, _, helper = await connect(Bridge, server={"fetch_allow": []})
+    await platform.say("ann", image=PNG)
+    await platform.say("ann", "next")
+    await platform.sees("ann", "Echo")
+    assert "could not get that file" in platform.shown["ann"][0]
+    assert helper.heard == ["next"]
+
+
+async def test_limits_are_explained_in_the_chat(connect):
+    platform, _, _ = await connect(Bridge, server={"max_queued_runs": 1, "max_message_chars": 10})
+    for text in ("x" * 11, "slow", "more"):
+        await platform.say("ann", text)
+    await platform.sees("ann", "Too many messages")
+    assert "too long" in platform.shown["ann"][0]
+    assert (await platform.post(**platform.signed("1", '{"sender": "ann", "txt": "hi"}')))[0] == 422
+    assert (await platform.post(**platform.signed("1", '{"sender": ""}')))[0] == 422
+    assert (await platform.post(**platform.signed("1", "[" * 100_000)))[0] == 400
+    await platform.say("bob", "a\ud800\0")
+    await platform.sees("bob", "Echo: a\ufffd\0")
+
+
+async def test_a_message_is_not_acknowledged_until_it_is_stored(connect, monkeypatch):
+    platform, api, _ = await connect(QQ)
+
+    async def fail(*_):
+        raise StoreError("The disk is full")
+
+    message = Message("ann", "hi")
+    with monkeypatch.context() as patch:
+        patch.setattr(api.runtime.store, "commit", fail)
+        assert (await platform.post(**platform.request(message)))[0] == 503
+    await eventually(lambda: platform.deliver(message))
+    await platform.sees("ann", "Echo: hi")
+
+
+async def test_a_message_that_comes_during_a_shutdown_runs_after_it(connect):
+    platform, api, _ = await connect(WeComBot)
+    await platform.until(lambda: platform.logins)
+    await api.runtime.drain()
+    await platform.say("ann", "hi")
+    await eventually(lambda: api.runtime.store.soonest("inbox/wecom-bot", 1))
+    await api.restart()
+    await platform.sees("ann", "Echo: hi")
+
+
+async def test_a_question_is_answered_by_the_next_message(connect):
+    platform, _, _ = await connect(Bridge)
+    await platform.say("ann", "ask")
+    await platform.sees("ann", "Your name?")
+    await platform.say("ann", "Ann")
+    await platform.sees("ann", "Hello, Ann.")
+
+
+async def test_several_approvals_need_their_codes(connect):
+    platform, _, helper = await connect(Bridge)
+    await platform.say("ann", "pay-twice")
+    one, two = [code_in(await platform.sees("ann", f'"amount": {amount}')) for amount in (1, 2)]
+    await platform.say("ann", "approve")
+    await platform.sees("ann", "Please add the code")
+    await platform.say("ann", f"拒绝{one}，太贵了")
+    await platform.sees("ann", "Rejected: pay")
+    await platform.say("ann", f"approve {two}")
+    await platform.sees("ann", "Not paid 1: 太贵了. Paid 2")
+    assert helper.paid == [2]
+
+
+async def test_any_other_message_withdraws_the_approval(connect):
+    platform, api, helper = await connect(Bridge)
+    await platform.say("ann", "pay")
+    await platform.sees("ann", "Approval needed")
+    await platform.say("ann", "approve of nothing")
+    # With nothing waiting, the word is for the agent.
+    await platform.say("ann", "approve")
+    await platform.until(lambda: len(platform.shown["ann"]) == 3)
+    assert platform.shown["ann"][1:] == ["Echo: approve of nothing", "Echo: approve"]
+    events = await (await only_chat(api)).replay()
+    assert [data["decision"] for data in data_of(events, "human_approval_resolved")] == ["withdrawn"]
+    assert helper.paid == []
+
+
+async def test_a_named_approver_decides_and_the_requester_cannot(connect):
+    platform, _, helper = await connect(Bridge)
+    await platform.say("ann", "pay @webhook:boss", group="team")
+    code = code_in(await platform.sees("team", "Approval needed from boss"))
+    await platform.say("ann", f"approve {code}", group="team")
+    await platform.sees("team", "No such approval")
+    await platform.say("boss", f"approve {code}", group="team")
+    await platform.sees("team", "Paid 5, says @webhook:boss.")
+    await platform.sees("team", "Approved: pay")
+    assert helper.paid == [5]
+
+
+async def test_it_is_the_same_approval_as_in_the_api(connect):
+    platform, api, _ = await connect(Bridge)
+    await platform.say("ann", "pay operator")
+    await platform.sees("ann", "waiting for someone else")
+    (approval,) = (await api.get("/v1/approvals")).json["approvals"]
+    assert (await api.chat("helper", approval["sessionId"]).decide(approval)).status == 200
+    await platform.sees("ann", "Paid 5, says @operator.")
+
+
+async def test_a_prompt_that_was_never_sent_is_neither_approved_nor_sent_late(connect):
+    platform, api, helper = await connect(Bridge, backoff_s=1000)
+    platform.fault = faults("down")
+    await platform.say("ann", "pay")
+
+    async def failed():
+        return (await deliveries(api, "pending"))[0]["attempts"]
+
+    await eventually(failed)
+    await platform.say("ann", "approve")
+    await platform.say("ann", "never mind")
+    await platform.sees("ann", "Echo")
+    assert (platform.shown["ann"], helper.paid) == (["Echo: never mind"], [])
+
+
+async def test_arguments_cannot_hide_in_markup(connect):
+    async def tricky(run):
+        await run.approve("mail", {"to": "```\n<!-- x -->\u202e a < b"})
+
+    platform, _, _ = await connect(WeComBot, agent=tricky)
+    await platform.say("ann", "go")
+    assert r'"to": "\u0060\u0060\u0060\n\u003c!-- x -->\u202e a < b"' in await platform.sees("ann", "mail")

@@ -1,0 +1,93 @@
+"""Declaring channels, the two commands, and what a server without channels loads."""
+
+import asyncio
+import json
+import sys
+
+import pytest
+
+from runwire import SetupError
+from runwire.channels import QQ, from_table
+from tests.channels import simulators as sim
+from tests.channels.simulators.base import faults
+from tests.channels.support import Helper, deliveries
+from tests.support.api import KEY
+from tests.support.process import RUNWIRE, environment
+
+WECHAT = {"type": "wechat", "app_id": "a", "app_secret": "hush-hush", "token": "t"}
+
+
+async def run(*command, cwd=None):
+    pipe, env = asyncio.subprocess.PIPE, environment(RUNWIRE_API_KEY=KEY)
+    process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env=env, stdout=pipe, stderr=pipe)
+    output, errors = await process.communicate()
+    return process.returncode, (output + errors).decode()
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ({"type": "icq"}, "`type` must be one of wechat, wecom"),
+        ({"type": "qq", "app_id": 1, "app_secrte": "hush-hush"}, "no setting `app_secrte`"),
+        ({"type": "qq", "app_id": 1}, "`app_secret` is missing"),
+        (WECHAT, "give `aes_key` for safe mode"),
+        (WECHAT | {"aes_key": "hush-hush"}, "`aes_key` is not valid: it must be the EncodingAESKey"),
+        (WECHAT | {"plain_mode": True, "name": "a/b"}, "`name` is not valid"),
+        (WECHAT | {"plain_mode": True, "allow": "ann"}, "`allow` is not valid"),
+        ({"type": "callback", "url": "example.com", "secret": "hush-hush"}, "`url` is not valid"),
+        ({"type": "callback", "url": "https://example.com", "secret": "hush-hush"}, "Base64"),
+    ],
+)
+def test_a_mistake_is_named_without_the_secret(table, words):
+    with pytest.raises(SetupError, match=words) as caught:
+        from_table(table)
+    assert "hush" not in str(caught.value)
+
+
+async def test_channels_must_have_their_own_names_and_a_real_agent(serve):
+    channel = QQ(app_id=1, app_secret="hush-hush")
+    assert "hush" not in repr(channel)
+    with pytest.raises(SetupError, match="Two channels are named 'qq'"):
+        await serve(Helper().agent(), channels=[channel, channel])
+    with pytest.raises(SetupError, match="names the agent 'nobody'"):
+        await serve(Helper().agent(), channels=[QQ(app_id=1, app_secret="s", agent="nobody")])
+
+
+async def test_check_tests_credentials_and_prints_urls(simulators, tmp_path):
+    kinds = (sim.WeChat, sim.WeComApp, sim.WeComBot, sim.DingTalkStream, sim.QQ)
+    tables = [(await simulators.enter_async_context(kind())).table() for kind in kinds]
+    tables[-1]["app_secret"] = "a-wrong-secret"
+    lines = ["[[agents]]", 'id = "helper"']
+    for table in tables:
+        lines += ["[[channels]]", *(f"{key} = {json.dumps(value)}" for key, value in table.items())]
+    (tmp_path / "runwire.toml").write_text("\n".join(lines))
+    status, output = await run(
+        *RUNWIRE, "channels", "check", "--public-url", "https://a.example/", "--evict", cwd=tmp_path
+    )
+    assert status == 1, output
+    for name in ("wechat", "wecom", "wecom-bot", "dingtalk"):
+        assert f"{name}: ok." in output
+    assert "qq: FAILED. Cannot get an access token. 127.0.0.1 answered HTTP 200: 100016" in output
+    assert "Callback URL: https://a.example/v1/channels/wecom/webhook" in output
+    assert output.count("Callback URL") == 3
+
+
+async def test_deliveries_lists_and_retries(connect):
+    platform, api, _ = await connect(sim.Bridge)
+    platform.fault = faults("refused")
+    await platform.say("ann", "\x1b[2Jhi")
+    (dead,) = await deliveries(api, "dead")
+    status, output = await run(*RUNWIRE, "deliveries", "--url", api.url)
+    assert (status, "\x1b" in output) == (0, False)
+    assert all(words in output for words in (dead["deliveryId"], "webhook:ann", "HTTP 410"))
+    _, output = await run(*RUNWIRE, "deliveries", "--url", api.url, "--retry-all", "--json")
+    assert json.loads(output)["status"] == "pending"
+    await platform.sees("ann", "hi")
+
+
+async def test_a_server_without_channels_imports_only_their_routes():
+    code = "import sys, runwire.app; print(*sorted(m for m in sys.modules if 'runwire.channels.' in m))"
+    assert await run(sys.executable, "-c", code) == (
+        0,
+        "runwire.channels.deliveries runwire.channels.routes\n",
+    )
