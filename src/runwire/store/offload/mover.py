@@ -5,7 +5,6 @@ Each job is work in the store, scheduled by the commit that called for it, so a 
 
 import asyncio
 import hashlib
-import logging
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -13,8 +12,6 @@ from contextlib import suppress
 from runwire.protocol.clock import now_ms
 from runwire.store.base import Change, Record, Refusal, Store, StoreError, Work
 from runwire.store.offload.objects import Objects, ObjectsError
-
-logger = logging.getLogger("runwire")
 
 QUEUE = "store/objects"
 # An object is wanted for as long as its log's group has a record of this name, so a wipe disowns them all.
@@ -43,7 +40,6 @@ class Mover:
         self._objects = objects
         self._root = root
         self._commit = commit
-        self._failing = False
         self.wake = asyncio.Event()
 
     def folder(self, log: str) -> str:
@@ -82,12 +78,8 @@ class Mover:
             else:
                 await self._move(log, name)
                 done.blobs.append((name, None))
-        except ObjectsError as error:
-            if not self._failing:
-                logger.error("Cannot use the blob storage, and will keep trying: %s", error.cause)
-            self._failing, done = True, Change(log, lease, schedule=[job(log, name, _RETRY_MS)])
-        else:
-            self._failing = False
+        except ObjectsError:
+            done = Change(log, lease, schedule=[job(log, name, _RETRY_MS)])
         await self._commit(done)
 
     async def _move(self, log: str, name: str) -> None:

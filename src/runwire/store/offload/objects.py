@@ -1,8 +1,10 @@
 """Named bytes in a folder or an S3-compatible bucket. Every method raises `StoreError` when that fails."""
 
 import asyncio
+import logging
 import os
 import tempfile
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +18,8 @@ from runwire.protocol.errors import SetupError
 from runwire.protocol.text import scrub
 from runwire.store.base import StoreError
 
+log = logging.getLogger("runwire")
+
 
 class ObjectsError(StoreError):
     """Callers are shown the message, so paths and endpoints go in `cause`, which is for the operator."""
@@ -26,6 +30,25 @@ class ObjectsError(StoreError):
 
 
 class Objects(ABC):
+    # Until then a failure stops the start, and is reported that way.
+    in_use = False
+    _errors: tuple[type[Exception], ...] = (OSError,)
+    _quiet_until = 0.0
+
+    def failure(self, cause: str) -> ObjectsError:
+        """Everyone retries, so the log is told only now and then."""
+        if self.in_use and (now := time.monotonic()) >= self._quiet_until:
+            self._quiet_until = now + 10
+            log.error("The blob storage failed: %s", cause)
+        return ObjectsError(cause)
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except self._errors as error:
+            raise self.failure(scrub(str(error).partition("\n")[0])) from None
+
     @abstractmethod
     async def put(self, path: str, data: bytes) -> None:
         """Returns once the whole of it is durable."""
@@ -52,14 +75,6 @@ def objects_at(place: str) -> Objects:
     raise SetupError("--blobs must be a folder, or s3://BUCKET/PREFIX.")
 
 
-@contextmanager
-def _failing(*kinds: type[Exception]) -> Iterator[None]:
-    try:
-        yield
-    except kinds as error:
-        raise ObjectsError(scrub(str(error).partition("\n")[0])) from None
-
-
 class Folder(Objects):
     """Not obstore's, which does not sync what it writes."""
 
@@ -67,7 +82,7 @@ class Folder(Objects):
         self._root = root.absolute()
 
     async def put(self, path: str, data: bytes) -> None:
-        with _failing(OSError):
+        with self._failing():
             await asyncio.to_thread(self._write, self._root / path, data)
 
     def _write(self, file: Path, data: bytes) -> None:
@@ -88,16 +103,16 @@ class Folder(Objects):
                     os.close(descriptor)
 
     async def get(self, path: str) -> bytes | None:
-        with _failing(OSError), suppress(FileNotFoundError):
+        with self._failing(), suppress(FileNotFoundError):
             return await asyncio.to_thread((self._root / path).read_bytes)
         return None
 
     async def delete(self, path: str) -> None:
-        with _failing(OSError):
+        with self._failing():
             await asyncio.to_thread((self._root / path).unlink, missing_ok=True)
 
     async def names(self, folder: str) -> list[str]:
-        with _failing(OSError), suppress(FileNotFoundError):
+        with self._failing(), suppress(FileNotFoundError):
             return await asyncio.to_thread(os.listdir, self._root / folder)
         return []
 
@@ -123,20 +138,20 @@ class Bucket(Objects):
             raise SetupError(f"Cannot use {url}: {scrub(str(error).splitlines()[0])}.") from None
 
     async def put(self, path: str, data: bytes) -> None:
-        with _failing(*self._errors):
+        with self._failing():
             # In one piece, so that a crash leaves no parts behind that a listing would not show.
             await self._bucket.put_async(path, data, use_multipart=False)
 
     async def get(self, path: str) -> bytes | None:
-        with _failing(*self._errors), suppress(FileNotFoundError):
+        with self._failing(), suppress(FileNotFoundError):
             return bytes(await (await self._bucket.get_async(path)).bytes_async())
         return None
 
     async def delete(self, path: str) -> None:
-        with _failing(*self._errors), suppress(FileNotFoundError):
+        with self._failing(), suppress(FileNotFoundError):
             await self._bucket.delete_async(path)
 
     async def names(self, folder: str) -> list[str]:
-        with _failing(*self._errors):
+        with self._failing():
             found = await self._bucket.list(folder).collect_async()
         return [item["path"].rpartition("/")[2] for item in found]

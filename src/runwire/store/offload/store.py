@@ -6,7 +6,6 @@ pointer to it, and `Mover` takes it out afterwards. An upload goes straight to t
 
 import asyncio
 import hashlib
-import logging
 import secrets
 from collections.abc import Sequence
 
@@ -29,8 +28,7 @@ from runwire.store.base import (
 )
 from runwire.store.offload.mover import QUEUE, WANTED, Mover, job, wanted
 from runwire.store.offload.objects import Objects, ObjectsError
-
-logger = logging.getLogger("runwire")
+from runwire.store.patience import outlasting
 
 # By then an upload has ended one way or another.
 _UPLOAD_MS = 10 * 60 * 1000
@@ -60,6 +58,7 @@ class OffloadingStore(Store):
         # Nothing stored before there was an identity can begin with it, so none passes for a pointer.
         self._mark = f"\0{identity} ".encode()
         self._mover = Mover(self._inner, self._objects, identity, self._commit_own)
+        self._objects.in_use = True
         self._moving = asyncio.create_task(self._mover.run())
 
     async def _identity(self) -> str:
@@ -101,8 +100,9 @@ class OffloadingStore(Store):
             self._mover.wake.set()
         return results
 
+    @outlasting
     async def _commit_own(self, change: Change) -> int | Refusal:
-        """These are safe to leave in doubt, so a failed one is not sent again."""
+        """These are safe to leave in doubt, and to do twice, so a failed one's number is not used again."""
         async with self._turn:
             if self._unsure:
                 raise StoreError("An earlier commit is still in doubt")
@@ -159,14 +159,11 @@ class OffloadingStore(Store):
         name = value.split()[1].decode()
         # In the order that it moves, so that it cannot slip between the two.
         data = await self._inner.get_blob(log, name)
-        try:
-            if data is None:
-                data = await self._objects.get(f"{self._mover.folder(log)}/{name}")
-            if data is None and await self._inner.get(log, [WANTED + name]) != [None]:
-                raise ObjectsError(f"{self._mover.folder(log)}/{name} is missing")
-        except ObjectsError as error:
-            logger.error("Cannot read from the blob storage: %s", error.cause)
-            raise
+        path = f"{self._mover.folder(log)}/{name}"
+        if data is None:
+            data = await outlasting(self._objects.get)(path)
+        if data is None and await self._inner.get(log, [WANTED + name]) != [None]:
+            raise self._objects.failure(f"{path} is missing")
         return data
 
     async def read(self, log: str, after: int, limit: int) -> list[Entry]:
@@ -209,11 +206,7 @@ class OffloadingStore(Store):
             await self._commit_own(
                 Change(log, records=[wanted(log, own)], schedule=[job(log, own, _UPLOAD_MS)])
             )
-            try:
-                await self._objects.put(f"{self._mover.folder(log)}/{own}", data)
-            except ObjectsError as error:
-                logger.error("Cannot write to the blob storage: %s", error.cause)
-                raise
+            await outlasting(self._objects.put)(f"{self._mover.folder(log)}/{own}", data)
             swap = Change(log, expect=[wanted(log, own)], blobs=[(name, self._pointer(own, data))])
             swap.unschedule.append((QUEUE, job(log, own).key))
         if (old := await self._inner.get_blob(log, name)) and self._is_pointer(old):

@@ -15,6 +15,7 @@ from runwire.protocol.clock import now_ms
 from runwire.protocol.errors import SetupError
 from runwire.protocol.wire import Entry
 from runwire.store.base import PAGE_BYTES, Change, Inventory, Listener, Refusal, Store, StoreError, Work
+from runwire.store.patience import outlasting
 from runwire.store.redis import layout, scripts
 from runwire.store.redis.address import Address
 from runwire.store.redis.connection import Connection, Link
@@ -96,17 +97,21 @@ class RedisStore(Store):
     async def probe(self) -> None:
         await scripts.PROBE.run(await self._writes.connection(), [])
 
+    @outlasting
     async def head(self, log: str) -> int:
         return int(await self._reads.call("HGET", f"{self._prefix}heads", log) or 0)
 
+    @outlasting
     async def read(self, log: str, after: int, limit: int) -> list[Entry]:
         keys = [f"{self._prefix}log:{log}"]
         first, packed = await scripts.READ.run(await self._reads.connection(), keys, after, limit, PAGE_BYTES)
         return layout.unpack_entries(int(first), packed)
 
+    @outlasting
     async def get(self, group: str, keys: Sequence[str]) -> list[bytes | None]:
         return await self._reads.call("HMGET", f"{self._prefix}records:{group}", *keys) if keys else []
 
+    @outlasting
     async def scan(self, group: str, after: str, before: str, limit: int) -> list[tuple[str, bytes]]:
         keys = [f"{self._prefix}index:{group}", f"{self._prefix}records:{group}"]
         rows = await scripts.SCAN.run(await self._reads.connection(), keys, after, before, limit)
@@ -138,10 +143,12 @@ class RedisStore(Store):
             found.sort(key=lambda work: work.due)
         return found
 
+    @outlasting
     async def put_blob(self, log: str, name: str, data: bytes | None) -> None:
         key = f"{self._prefix}blobs:{log}"
         await self._blobs.call(*(("HDEL", key, name) if data is None else ("HSET", key, name, data)))
 
+    @outlasting
     async def get_blob(self, log: str, name: str) -> bytes | None:
         data: bytes | None = await self._blobs.call("HGET", f"{self._prefix}blobs:{log}", name)
         return data
