@@ -19,6 +19,7 @@ from runwire.runtime.sessions import SYSTEM, Edit, Fenced
 from runwire.runtime.steps import mismatch
 from runwire.runtime.values import describe
 from runwire.store.base import StoreError, Work
+from runwire.store.patience import patient
 
 if TYPE_CHECKING:
     from runwire.runtime.core import Runtime
@@ -115,6 +116,7 @@ class Execution:
 
     async def _call(self, attempt: Attempt, run: Run) -> None:
         current.set(run)
+        patient.set(True)
         current_tree.set(attempt.output.tree)
         try:
             if isinstance(answer := await self._agent(run), str):

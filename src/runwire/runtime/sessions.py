@@ -17,6 +17,7 @@ from runwire.runtime.journal import Journal
 from runwire.runtime.records import SESSION, RunRecord, Session, SessionKey, decoder, load, run_version
 from runwire.runtime.writer import Result, Writer
 from runwire.store.base import Change, Record, Refusal, Store, Work
+from runwire.store.patience import patient
 
 T = TypeVar("T")
 
@@ -49,6 +50,10 @@ def check_owner(key: SessionKey, session: Session, caller: Caller) -> None:
 def _may_create(key: SessionKey, user: User) -> bool:
     """Only the sender of a chat message, whose id is reserved too, begins a session with a reserved id."""
     return not key.session_id.startswith(RESERVED) or (user.id.startswith(RESERVED) and not user.operator)
+
+
+def _is_patient(fence: Work | None) -> bool:
+    return fence is not None or patient.get()
 
 
 class Edit:
@@ -118,7 +123,7 @@ class Sessions:
     ) -> T:
         """Run `work` on the session as it is, and commit what it did, starting again after a conflict."""
         # A request must not queue behind a run that is waiting for the store to come back.
-        lock = self._locks.setdefault(f"{key.log} {fence is None}", asyncio.Lock())
+        lock = self._locks.setdefault(f"{key.log} {_is_patient(fence)}", asyncio.Lock())
         async with lock:
             while True:
                 (stored,) = await self._store.get(key.log, [SESSION])
@@ -148,7 +153,7 @@ class Sessions:
                 for callback in edit.then:
                     callback()
 
-        result = await self._writer.submit(change, follow_up, patient=change.fence is not None).done()
+        result = await self._writer.submit(change, follow_up, patient=_is_patient(change.fence)).done()
         if result is Refusal.FENCED:
             raise Fenced
         return result is not Refusal.CONFLICT
