@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from runwire import Agent, Approval, Run, SetupError, SubAgent, agent, call_tool, current_run, tool
+from runwire.runtime.agent import BaseAgent
 from tests.support.api import cards_of, data_of, text_of
 from tests.support.fake_model import HANG, Call, HttpError
 
@@ -212,6 +213,11 @@ async def test_functions_can_be_both_parent_and_sub_agent(serve, fake):
 async def test_set_up_faults_show_before_the_first_message(serve, fake):
     async def careless(run: Run): ...
 
+    class Foreign(BaseAgent):
+        async def __call__(self, run): ...
+
+    with pytest.raises(SetupError, match="another framework"):
+        SubAgent(Foreign("graph", description="", suggestions=(), recover=True))
     with pytest.raises(SetupError, match="recover=True"):
         SubAgent(careless)
     with pytest.raises(SetupError, match="OPENAI_API_KEY"):

@@ -3,6 +3,7 @@
 import re
 from typing import Any, Unpack
 
+from runwire.agents.agent import Agent
 from runwire.agents.functions import AgentFunction, FunctionAgent
 from runwire.agents.scope import Capture, is_captured, scope_of
 from runwire.agents.tools import FunctionOptions, FunctionTool, ToolError
@@ -32,6 +33,10 @@ class SubAgent(FunctionTool[..., Any]):
         **options: Unpack[FunctionOptions],
     ) -> None:
         self.agent = agent = agent if isinstance(agent, BaseAgent) else FunctionAgent(agent)
+        if not isinstance(agent, Agent | FunctionAgent):
+            raise SetupError(
+                f"{agent.id!r} cannot be a sub-agent: another framework's agent shares the session's history."
+            )
         if not agent.recover:
             raise SetupError(
                 f"The sub-agent {agent.id!r} would be called again after a crash. "
@@ -54,7 +59,7 @@ class SubAgent(FunctionTool[..., Any]):
 
     @property
     def delegates_effects(self) -> bool:
-        return bool(getattr(self.agent, "has_effects", True))
+        return not isinstance(self.agent, Agent) or self.agent.has_effects
 
     async def _delegate(self, run: Run, task: str) -> str:
         """
