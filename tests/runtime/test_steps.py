@@ -65,9 +65,14 @@ async def test_results_come_back_with_their_declared_types(serve, declared, valu
     assert (results, len(calls)) == ([value, value], 1)
 
 
-async def test_a_result_that_cannot_be_stored_is_named(serve):
+def password() -> pydantic.SecretStr:
+    return pydantic.SecretStr("would come back as asterisks")
+
+
+@pytest.mark.parametrize("function", [object, password])
+async def test_a_result_that_cannot_be_stored_is_named(serve, function):
     async def careless(run):
-        await run.step("connect", object)
+        await run.step("connect", function)
 
     error = (await (await serve(careless)).chat("careless").ask())["error"]
     assert error["code"] == "step_result"
@@ -394,8 +399,29 @@ async def test_a_clean_stop_lets_a_step_finish_and_hands_the_run_on(serve):
 async def test_an_agents_own_tool_card_is_unknown_when_its_run_is_cut_short(serve):
     async def payer(run):
         await run.card("toolCall", name="pay")
-        await run.step("pay", Trap())
+        await run.step("pay", asyncio.Event().wait)
 
     api = await serve(payer)
     events = await crash_after(api, api.chat("payer"), "node")
     assert data_of(events, "structured_block")[-1]["status"] == "unknown"
+
+
+async def test_text_said_while_a_grandchild_task_waits_is_not_said_twice(serve):
+    async def spawner(run):
+        gate = asyncio.Event()
+
+        async def grandchild():
+            await gate.wait()
+            await run.approve("go")
+
+        async def child():
+            return asyncio.create_task(grandchild())
+
+        await run.say("before ")
+        task = await asyncio.create_task(child())
+        await run.say("after")
+        gate.set()
+        await task
+
+    chat = (await serve(spawner)).chat("spawner")
+    assert (await approved(chat, await chat.ask()))["response"] == "before after"

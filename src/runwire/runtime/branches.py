@@ -23,7 +23,7 @@ current_tree: ContextVar["Tree | None"] = ContextVar("runwire_tree", default=Non
 
 
 class Branch:
-    __slots__ = ("ahead", "born", "cards", "final", "key", "parent", "spawned", "steps", "young")
+    __slots__ = ("ahead", "born", "cards", "final", "has_spawned", "key", "parent", "spawned", "steps")
 
     def __init__(self, key: str, parent: "Branch | None", ahead: set[str], born: int) -> None:
         self.key = key
@@ -37,8 +37,8 @@ class Branch:
         self.steps = 0
         self.cards = 0
         self.spawned: Counter[str] | None = None
-        # Tasks started since this branch last wrote text.
-        self.young: list[Task] = []
+        # Whether it has started a task since it last wrote text.
+        self.has_spawned = False
 
 
 class Tree:
@@ -71,8 +71,15 @@ class Tree:
         spawned = parent.spawned = parent.spawned or Counter()
         self.tasks[task] = self.child(parent, f"{function}#{spawned[function]}")
         spawned[function] += 1
-        parent.young = [*(young for young in parent.young[-8:] if not young.done()), task]
+        parent.has_spawned = True
         task.add_done_callback(self._end)
+
+    def has_young(self, branch: Branch) -> bool:
+        """Whether a task is still going that came from this branch after the latest part was made."""
+        young = (
+            task for task, other in self.tasks.items() if other.born == self.parts and other is not branch
+        )
+        return any(not task.done() and self.tasks[task].key.startswith(branch.key) for task in young)
 
     def _end(self, task: Task) -> None:
         if branch := self.tasks.pop(task, None):

@@ -7,6 +7,7 @@ nothing until it has passed its last record. Between them, each thing is said ex
 import asyncio
 import hashlib
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Protocol
 
 from runwire import metrics
@@ -52,8 +53,8 @@ class Output:
         self._write: Write | None = None
         recorded = [*journal.steps, *(f"{key}end" for key in journal.ended_branches)]
         self.tree = Tree(recorded, self._branch_ended)
-        # Parts that no record keeps yet, each with its branch and number.
-        self._loose: dict[str, tuple[Branch, int]] = {}
+        # Each branch's parts that no record keeps yet, with their numbers, and which of those have ended.
+        self._loose: dict[Branch, dict[str, int]] = {}
         self._ended: list[Branch] = []
         self._kept_cards: dict[str, str] = {}
         # The one part that takes text now. Only ever having one keeps parts in the order of their tokens.
@@ -102,11 +103,11 @@ class Output:
     def write(self, branch: Branch, text: str, thinking: bool = False) -> None:
         if not text or branch.ahead:
             return
-        if branch.young:
+        if branch.has_spawned:
             # A task keeps what was said before it began, so what is said after needs a part of its own.
-            if not all(task.done() for task in branch.young):
+            if self._owner is branch and self.tree.has_young(branch):
                 self.close_part()
-            branch.young = []
+            branch.has_spawned = False
         if self._owner is not branch or self._thinking is not thinking:
             self._open_part(branch, thinking)
         self._pending.append(text)
@@ -158,7 +159,7 @@ class Output:
     def _new_part(self, branch: Branch, slot: str) -> str:
         self.close_part()
         part = f"{_FINAL if branch.final else 'p'}{self._run.version}.{self._journal.sequence}.{slot}"
-        self._loose[part] = (branch, self.tree.parts)
+        self._loose.setdefault(branch, {})[part] = self.tree.parts
         self.tree.parts += 1
         return part
 
@@ -172,9 +173,8 @@ class Output:
     def retract(self, branch: Branch) -> None:
         """Take back what a branch, and any task of it, has said since its last record."""
         self.held = {owner: held for owner, held in self.held.items() if not owner.key.startswith(branch.key)}
-        parts = [part for part, (owner, _) in self._loose.items() if owner.key.startswith(branch.key)]
-        if parts:
-            self._settle(parts)
+        if parts := self._take_within(branch):
+            self._ended = [ended for ended in self._ended if ended in self._loose]
             self.emit(e.Retract(parts))
 
     def record(self, step: e.Step, branch: Branch | None, *, whole: bool = False) -> None:
@@ -184,43 +184,47 @@ class Output:
                 self.release(branch)
             # Thinking that broke off may end in half of what its rules would have masked.
             self.held.pop(branch, None)
+        ended, self._ended = self._ended, []
         if self._loose:
-            passed = [branch, *self._ended] if branch else self._ended
-            step.ended = [ended.key for ended in self._ended]
-            step.keeps = [
-                part
-                for part, (owner, number) in self._loose.items()
-                if (whole and branch and owner.key.startswith(branch.key))
-                or any(_precedes(owner, number, later) for later in passed)
-            ]
-            self._settle(step.keeps)
-        self._ended = []
+            step.ended = [each.key for each in ended]
+            for passed in (*ended, branch) if branch else ended:
+                step.keeps += self._take_leading_to(passed)
+            if whole and branch:
+                step.keeps += self._take_within(branch)
         self.emit(step)
 
-    def _settle(self, parts: list[str]) -> None:
-        if self._part in parts:
-            self.close_part()
+    def _take_leading_to(self, branch: Branch) -> list[str]:
+        """A branch's loose parts, and those that its ancestors made before it began."""
+        parts = self._take(branch, self.tree.parts)
+        while branch.parent:
+            parts += self._take(branch.parent, branch.born)
+            branch = branch.parent
+        return parts
+
+    def _take_within(self, branch: Branch) -> list[str]:
+        owners = (
+            [owner for owner in self._loose if owner.key.startswith(branch.key)]
+            if branch.spawned
+            else [branch]
+        )
+        return [part for owner in owners for part in self._take(owner, self.tree.parts)]
+
+    def _take(self, owner: Branch, before: int) -> list[str]:
+        loose = self._loose.get(owner, {})
+        parts = list(takewhile(lambda part: loose[part] < before, loose))
         for part in parts:
-            del self._loose[part]
-        owners = {owner for owner, _ in self._loose.values()}
-        self._ended = [branch for branch in self._ended if branch in owners]
+            del loose[part]
+            if part == self._part:
+                self.close_part()
+        if not loose:
+            self._loose.pop(owner, None)
+        return parts
 
     def _branch_ended(self, branch: Branch) -> None:
         self.release(branch)
-        if any(owner is branch for owner, _ in self._loose.values()):
+        if branch in self._loose:
             self._ended.append(branch)
 
     @property
     def has_ended_branches(self) -> bool:
         return bool(self._ended)
-
-
-def _precedes(owner: Branch, number: int, branch: Branch) -> bool:
-    """Whether part `number` of `owner` lies on the way to where `branch` is now."""
-    if owner is branch:
-        return True
-    while branch.parent:
-        if branch.parent is owner:
-            return number < branch.born
-        branch = branch.parent
-    return False

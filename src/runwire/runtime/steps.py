@@ -149,7 +149,8 @@ class Steps:
         self.open[start.key] = (spec, task)
         began = time.monotonic()
         try:
-            if not spec.repeatable:
+            # A repeatable step waits too: its idempotency key must never come back with other arguments.
+            if not spec.repeatable or (spec.visible and spec.kind != "model"):
                 await self._output.durable()
                 self.check()
             try:
@@ -263,7 +264,7 @@ def _round_trip(spec: StepSpec, result: Any) -> tuple[Any, Any]:
     except (TypeError, ValueError, RecursionError, OverflowError) as error:
         raise RunError(
             f"{spec.name!r} ran, but its result, of type {type(result).__name__}, cannot be stored. "
-            "A result must have a JSON form and fit the declared type.",
+            "A result must have a JSON form, fit the declared type and be no secret.",
             code="step_result",
         ) from error
 

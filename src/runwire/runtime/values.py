@@ -72,12 +72,20 @@ def _codec(declared: Any) -> Codec:
         return Codec(plain, partial(msgspec.convert, type=declared))
 
     def dump(value: Any) -> Any:
+        if _holds_secret(value):
+            raise TypeError("a secret would come back masked")
         options: dict[str, Any] = {"by_alias": True, "round_trip": True, "warnings": False}
         return adapter.dump_python(
             [mend_all(value) if isinstance(value, str) else value], mode="json", **options
         )[0]
 
     return Codec(dump, lambda stored: adapter.validate_json(wire.dumps([stored]))[0])
+
+
+def _holds_secret(value: Any) -> bool:
+    if isinstance(value, pydantic.BaseModel):
+        return any(_holds_secret(field) for _, field in value)
+    return isinstance(value, pydantic.SecretStr | pydantic.SecretBytes | pydantic.Secret)
 
 
 def plain(value: Any) -> Any:
