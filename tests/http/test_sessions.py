@@ -66,7 +66,7 @@ async def test_deleting_withdraws_approvals(serve):
 
 
 async def test_retention_removes_idle_sessions_whole_and_no_others(serve):
-    api = await serve(helper)
+    api = await serve(helper, max_runs_per_user=150, max_open_requests_per_user=150)
     old = [api.as_user("ann", tenant=f"t{n % 2}").chat("helper", f"old{n}") for n in range(150)]
     await asyncio.gather(*(chat.ask() for chat in old))
     file = (await api.chat("helper", "upload").upload("a.txt", b"old")).json

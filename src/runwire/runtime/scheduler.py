@@ -80,7 +80,9 @@ class Scheduler:
             # It may have lost its lease to another node, and not have heard yet.
             earlier.stop(Stop.FENCED)
         execution = self.running[key.log] = Execution(self._runtime, key, run, lease, journal)
-        self._runtime.feed.hold(key.log)
+        if self._runtime.feed.hold(key.log).holders > 1 and self._runtime.store.shared:
+            # The hint of another node's cancel may have overtaken the reply to our own commit.
+            self._runtime.spawn(self.refresh(key.log))
         self._runtime.quotas.begin_run(run.user)
         if self.draining:
             execution.drain(now=True)
