@@ -18,6 +18,7 @@ from runwire.runtime.steps import StepUnknown
 
 if TYPE_CHECKING:
     from runwire.agents.attachments import read_picture, read_text
+    from runwire.agents.documents import UnreadableDocument, read_document, read_image
     from runwire.agents.knowledge import Knowledge, Passage, Retriever
     from runwire.agents.mcp import MCP
     from runwire.agents.search import SearXNG, Tavily
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 # Each of these modules of `runwire.agents` is imported only by an app that names something in it.
 _ON_DEMAND = {
     "attachments": ("read_picture", "read_text"),
+    "documents": ("UnreadableDocument", "read_document", "read_image"),
     "knowledge": ("Knowledge", "Passage", "Retriever"),
     "mcp": ("MCP",),
     "search": ("SearXNG", "Tavily"),
@@ -59,10 +61,13 @@ __all__ = [
     "Thinking",
     "Tool",
     "ToolError",
+    "UnreadableDocument",
     "User",
     "agent",
     "call_tool",
     "current_run",
+    "read_document",
+    "read_image",
     "read_picture",
     "read_text",
     "tool",

@@ -11,7 +11,7 @@ from runwire.agents.tools import Approval, Tool, ToolError
 from runwire.protocol import wire
 from runwire.protocol.errors import RunError
 from runwire.protocol.messages import Message, ToolCall, ToolStatus
-from runwire.protocol.text import clip, scrub
+from runwire.protocol.text import clip, mask_secrets, scrub
 from runwire.runtime import questions
 from runwire.runtime.journal import Journal
 from runwire.runtime.run import Card, Run, current_card
@@ -199,7 +199,7 @@ class _Call:
         except Exception as error:
             # An exception's text is for the model. It may say things that the user should not read.
             meant = isinstance(error, ToolError | RunError)
-            result = str(error) if meant else "The tool failed."
+            result = mask_secrets(str(error)) if meant else "The tool failed."
             status, text = "failed", f"Error: {'' if meant else f'{type(error).__name__}: '}{error}"
             text = result_text(scrub(text))
         if tool.delegates_effects and _doubt_within(self._run.attempt.journal, place):
