@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from runwire.agents.adapters import from_langgraph, from_pydantic_ai
 from runwire.agents.agent import Agent
 from runwire.agents.calls import call_tool
 from runwire.agents.functions import agent
@@ -66,6 +67,8 @@ __all__ = [
     "agent",
     "call_tool",
     "current_run",
+    "from_langgraph",
+    "from_pydantic_ai",
     "read_document",
     "read_image",
     "read_picture",

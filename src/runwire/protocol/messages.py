@@ -46,3 +46,5 @@ class Reply(Shape):
     # The name of the model that answered, which differs from the one asked after a fallback.
     model: str | None = None
     first_token_ms: int | None = None
+    # The reply in another framework's own form, which a replay hands back to that framework.
+    native: Any = None
