@@ -1,4 +1,5 @@
 // Staying connected to an event stream.
+import { parseJson } from "./json.ts";
 import type { RunwireEvent } from "./schema.ts";
 import { asError, type Call, chunks, type RunwireError, type Transport } from "./transport.ts";
 import { backoff, isHidden, onPage, sleep, Watchdog } from "./waiting.ts";
@@ -110,6 +111,8 @@ function eventParser(): (chunk: Uint8Array) => RunwireEvent[] {
     lines[0] = rest + lines[0];
     rest = lines.pop() ?? "";
     // The server writes each event on one line, which repeats what the `id` and `event` lines say.
-    return lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice(5)));
+    return lines
+      .filter((line) => line.startsWith("data:"))
+      .map((line) => parseJson<RunwireEvent>(line.slice(5)));
   };
 }

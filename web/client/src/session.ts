@@ -110,14 +110,17 @@ export class Session {
   }
 
   /** The run, once it has ended or waits for a person. */
-  settled({ runId, runVersion }: Pick<api.RunView, "runId" | "runVersion">): Promise<api.RunView> {
+  settled(which: api.Accepted | api.RunView): Promise<api.RunView> {
+    const { runId, runVersion } = which;
+    // A message that answers a question belongs to a run that was waiting until then.
+    const after = "afterSequence" in which ? which.afterSequence : 0;
     let unsubscribe: () => void;
     return new Promise<api.RunView>((resolve, reject) => {
       let seen = false;
-      unsubscribe = this.subscribe(({ runs, connection, error }) => {
+      unsubscribe = this.subscribe(({ runs, sequence, connection, error }) => {
         const run = runs.find((run) => run.runId === runId);
         const waits = run?.status === "paused" && (run.pendingInput || run.pendingApprovals.length);
-        if (run && (waits || !isUnfinished(run))) resolve(run);
+        if (run && sequence > after && (waits || !isUnfinished(run))) resolve(run);
         else if (connection === "failed") reject(error);
         else if (!run && (seen || (runs.at(-1)?.runVersion ?? 0) > runVersion)) {
           reject(new RangeError(`The run ${runId} was deleted, or is not loaded.`));

@@ -1,4 +1,5 @@
 // Requests: credentials, errors, time limits and retries.
+import { parseJson } from "./json.ts";
 import type { ProblemDocument } from "./schema.ts";
 import { backoff, sleep, Watchdog } from "./waiting.ts";
 
@@ -96,7 +97,7 @@ export class Transport {
 
   async json<T>(path: string, call: Call = {}): Promise<T> {
     const text = await (await this.bytes(path, call)).text();
-    return text ? JSON.parse(text) : (undefined as T);
+    return text ? parseJson(text) : (undefined as T);
   }
 
   /** The whole body, trying again while the failure is transient. */
@@ -141,6 +142,9 @@ export class Transport {
   }
 
   #fetch(path: string, { method, query, body, headers, signal }: Call, token?: string): Promise<Response> {
+    // `fetch` would throw what it throws for a failing network, and with the token in the message.
+    if (/[^ -~]/.test(token?.trim() ?? ""))
+      throw new RunwireError("invalid_request", "The token is not plain ASCII.");
     const isJson = body !== undefined && !(body instanceof FormData);
     return fetch(this.url(path, query), {
       method: method ?? (body ? "POST" : "GET"),

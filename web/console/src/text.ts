@@ -65,7 +65,7 @@ export function asText(value: unknown, indent?: number): string {
 }
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
+  return value != null && Object.getPrototypeOf(value) === Object.prototype;
 }
 
 /** One short line that stands for any value. */

@@ -19,6 +19,7 @@ import {
   Flag,
   Globe,
   type LucideIcon,
+  Pause,
   Search,
   Settings2,
   Wrench,
@@ -40,10 +41,11 @@ const KINDS = new Map<string, [LucideIcon, Phrase]>([
   ["taskEnd", [Flag, "Finished"]],
 ]);
 
-const TROUBLES = new Map<string, [LucideIcon, Tone]>([
+const BADGES = new Map<string, [LucideIcon, Tone]>([
   ["failed", [X, "bad"]],
   ["rejected", [Ban, "bad"]],
   ["cancelled", [Ban, "plain"]],
+  ["paused", [Pause, "plain"]],
   ["incomplete", [CircleQuestionMark, "warn"]],
   ["unknown", [CircleQuestionMark, "warn"]],
 ]);
@@ -60,7 +62,7 @@ function Status({ status }: { status: string }) {
       </span>
     );
   }
-  const [Icon, tone] = TROUBLES.get(status) ?? [null, "plain"];
+  const [Icon, tone] = BADGES.get(status) ?? [null, "plain"];
   return (
     <Badge tone={tone}>
       {Icon && <Icon />} {status === "unknown" ? t("Outcome unknown") : label(status)}
@@ -112,7 +114,7 @@ function nameOf({ kind, fields: { name, dataset } }: CardPart): string {
   return phrase && kind !== "toolCall" ? `${t(phrase)} · ${gist(name)}` : gist(name);
 }
 
-export function Card({ session, part }: { session: Session; part: CardPart }) {
+export function Card({ session, part, paused }: { session: Session; part: CardPart; paused: boolean }) {
   const { name, parent, progress, ...rest } = part.fields;
   const isLong = (value: unknown) => typeof value === "object" || asText(value).length > 80;
   const entries = Object.entries(rest);
@@ -122,7 +124,7 @@ export function Card({ session, part }: { session: Session; part: CardPart }) {
       icon={KINDS.get(part.kind)?.[0] ?? Box}
       name={nameOf(part)}
       detail={summary(part)}
-      status={part.status}
+      status={paused && part.status === "started" ? "paused" : part.status}
     >
       {part.status === "unknown" && (
         <p>{t("This was interrupted. It may have taken effect, so it was not run again.")}</p>

@@ -17,7 +17,7 @@ export function Chat({ session, title }: { session: Session; title?: string }) {
   const action = useAction();
   const current = runs.find(isUnfinished);
   const latest = current ?? runs.at(-1);
-  const asked = current?.pendingInput;
+
   const toStop = current ?? outbox.find((message) => !message.error);
   useEffect(refreshLists, [runs.length, latest?.status]);
 
@@ -46,7 +46,6 @@ export function Chat({ session, title }: { session: Session; title?: string }) {
               key={run.runId}
               {...{ session, run }}
               behind={run.status === "queued" && run !== current}
-              last={run === runs.at(-1)}
             />
           ))}
           {outbox.map((message) => (
@@ -69,13 +68,7 @@ export function Chat({ session, title }: { session: Session; title?: string }) {
         <Alert text={action.error || (connection === "failed" ? explain(error) : "")} />
         <Composer
           draftKey={`${session.agentId}/${session.id}`}
-          placeholder={
-            asked
-              ? t("Type your answer")
-              : current?.status === "running"
-                ? t("Queue a message")
-                : t("Message {}", session.agentId)
-          }
+          placeholder={placeholder(session, current)}
           onSend={(text, files) => {
             send(session, text, { files });
             toBottom();
@@ -92,9 +85,17 @@ export function Chat({ session, title }: { session: Session; title?: string }) {
   );
 }
 
+function placeholder(session: Session, current?: RunView): string {
+  if (!current) return t("Message {}", session.agentId);
+  if (current.pendingInput) return t("Type your answer");
+  // Nobody waits behind their own pause.
+  const own = current.pendingApprovals.some(({ approvers }) => !approvers);
+  return own ? t("Decide above, or send a message to drop it") : t("Queue a message");
+}
+
 /** A run that has not changed is not drawn again. */
-function StillTurn(props: { session: Session; run: RunView; behind: boolean; last: boolean }) {
-  return useMemo(() => <Turn {...props} />, [props.run, props.behind, props.last]);
+function StillTurn(props: { session: Session; run: RunView; behind: boolean }) {
+  return useMemo(() => <Turn {...props} />, [props.run, props.behind]);
 }
 
 function Unsent({ session, message }: { session: Session; message: Outgoing }) {

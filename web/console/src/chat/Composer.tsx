@@ -53,7 +53,6 @@ export function Composer({ draftKey, placeholder, onSend, onStop }: Props) {
     // Safari ends the composition before this event, and only its key code tells.
     if (event.isComposing || event.keyCode === 229) return;
     if (event.key === "Enter" && !event.shiftKey) submit(event);
-    if (event.key === "Escape") onStop?.();
   }
 
   function onPaste(event: ClipboardEvent) {

@@ -36,17 +36,7 @@ function stored(session: Session, files: Attachment[]) {
   return files.map((file, index) => <StoredFile key={index} {...{ session, file }} />);
 }
 
-export function Turn({
-  session,
-  run,
-  behind,
-  last,
-}: {
-  session: Session;
-  run: RunView;
-  behind: boolean;
-  last: boolean;
-}) {
+export function Turn({ session, run, behind }: { session: Session; run: RunView; behind: boolean }) {
   const withdraw = useAction();
   const { parts, status, error } = run;
   const working = !behind && (status === "running" || status === "queued");
@@ -76,17 +66,16 @@ export function Turn({
             key={placed.part.partId}
             {...placed}
             session={session}
+            paused={status === "paused"}
             live={working && placed.part === parts.at(-1)}
           />
         ))}
         {working && !isBusy(parts.at(-1)) && <div class="working" role="img" aria-label={t("Running")} />}
         <Sources sources={parts.flatMap((part) => (part.type === "reference" ? [part.data] : []))} />
         <Alert text={error?.message}>
-          {last && (
-            <button type="button" class="button" onClick={retry}>
-              <RotateCcw /> {t("Retry")}
-            </button>
-          )}
+          <button type="button" class="button" onClick={retry}>
+            <RotateCcw /> {t("Retry")}
+          </button>
         </Alert>
         {!isUnfinished(run) && <Footer run={run} />}
       </div>
@@ -116,10 +105,10 @@ function Footer({ run: { response, status, usage, finishReason } }: { run: RunVi
   );
 }
 
-type PartProps = Placed & { session: Session; live: boolean };
+type PartProps = Placed & { session: Session; live: boolean; paused: boolean };
 
 function StillPart(props: PartProps) {
-  const { part, live, depth } = props;
+  const { part, live, depth, paused } = props;
   return useMemo(() => {
     const view = <PartView {...props} />;
     return depth ? (
@@ -129,17 +118,17 @@ function StillPart(props: PartProps) {
     ) : (
       view
     );
-  }, [part, live, depth]);
+  }, [part, live, depth, paused]);
 }
 
-function PartView({ session, part, card, live }: PartProps) {
+function PartView({ session, part, card, live, paused }: PartProps) {
   switch (part.type) {
     case "text":
       return <Markdown text={part.text} live={live} />;
     case "thinking":
       return <Thinking part={part} />;
     case "card":
-      return <Card {...{ session, part }} />;
+      return <Card {...{ session, part, paused }} />;
     case "rag":
       return <Retrieval session={session} rag={part.data} card={card} />;
     case "artifact":

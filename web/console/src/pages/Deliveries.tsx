@@ -103,7 +103,7 @@ function Item({ delivery, onRetried }: { delivery: Delivery; onRetried(): void }
           <a href={href("trajectory", delivery.agentId, delivery.sessionId)}>{t("Trajectory")}</a>
         )}
       </p>
-      <p>{delivery.preview}</p>
+      <p class={delivery.kind === "callback" ? "payload" : ""}>{delivery.preview}</p>
       <Alert text={error} />
       {status !== "delivered" && (
         <div class="actions">

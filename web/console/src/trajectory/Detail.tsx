@@ -38,7 +38,7 @@ export function Detail({ session, row, onClose }: { session: Session; row: Row; 
     <section class="detail-pane" aria-label={t("Details")}>
       <div class="dialog-head">
         <h2 class="clip">{titleOf(row)}</h2>
-        <StatusBadge status={isRun ? run.status : row.status} />
+        <StatusBadge row={row} />
         <IconButton icon={X} label={t("Close")} onClick={onClose} />
       </div>
       <Fields fields={facts} />
@@ -47,7 +47,7 @@ export function Detail({ session, row, onClose }: { session: Session; row: Row; 
       {row.text === undefined ? (
         events?.map((event) => <Payload key={event.sequence} event={event} />)
       ) : (
-        <Value title={t("Text")} value={row.text} />
+        <WholeText session={session} pieces={row.pieces ?? []} />
       )}
       {events && (
         <Fold class="thinking" head={<strong>{t("Raw events")}</strong>}>
@@ -58,6 +58,15 @@ export function Detail({ session, row, onClose }: { session: Session; row: Row; 
       )}
     </section>
   );
+}
+
+function WholeText({ session, pieces }: { session: Session; pieces: NonNullable<Row["pieces"]> }) {
+  const runs: typeof pieces = [];
+  for (const piece of pieces) {
+    const joins = typeof piece === "string" && typeof runs.at(-1) === "string";
+    runs.push(joins ? runs.pop() + piece : piece);
+  }
+  return runs.map((value, index) => <Value key={index} title={t("Text")} {...{ value, session }} />);
 }
 
 interface Message {

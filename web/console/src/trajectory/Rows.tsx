@@ -42,7 +42,9 @@ const TONES: Record<string, Tone> = {
   recovered: "warn",
 };
 
-export function StatusBadge({ status }: { status: string }) {
+export function StatusBadge({ row }: { row: Row }) {
+  const follows = row.category === "run" || (row.status === "started" && row.run.status === "paused");
+  const status = follows ? row.run.status : row.status;
   return status ? (
     <Badge tone={TONES[status] ?? "plain"}>{label(status === "started" ? "running" : status)}</Badge>
   ) : null;
@@ -51,6 +53,11 @@ export function StatusBadge({ status }: { status: string }) {
 export function titleOf({ category, run, name, status }: Row): string {
   if (category === "run") return t("Run {}", run.version);
   return status === "recovered" ? t("Recovered") : name;
+}
+
+function detailOf({ status, first, detail }: Row): string {
+  if (status === "recovered") return t("Picked up again after the server stopped");
+  return first.type === "retract" ? t("Output taken back, to be done again") : detail;
 }
 
 /** How long a model call took to say anything. */
@@ -159,10 +166,8 @@ function Cells({ row }: { row: Row }) {
       <span class="what" style={{ paddingLeft: `${row.depth * 14}px` }}>
         <Icon />
         <strong class="clip">{titleOf(row)}</strong>
-        <span class="clip detail">
-          {status === "recovered" ? t("Picked up again after the server stopped") : row.detail}
-        </span>
-        <StatusBadge status={isRun ? run.status : noteworthy ? status : ""} />
+        <span class="clip detail">{detailOf(row)}</span>
+        {(isRun || noteworthy) && <StatusBadge row={row} />}
       </span>
       {isRun ? (
         <span class="track clip">

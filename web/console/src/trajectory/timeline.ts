@@ -1,5 +1,5 @@
 // Events to rows: a step's start and end are one row, and so is each stretch of text.
-import type { RunwireEvent, Step } from "@runwire/client";
+import { type BlobRef, isBlobRef, type RunwireEvent, type Step } from "@runwire/client";
 import { gist, isRecord } from "../text.ts";
 
 export type Category = "model" | "tool" | "step" | "wait" | "output" | "state" | "problem";
@@ -11,7 +11,7 @@ export interface Run {
   began: number;
   /** The time of its latest event, from its start. */
   elapsed: number;
-  /** Waiting that the bars leave out, so that an hour's pause does not flatten every step. */
+  /** Waiting and downtime that the bars leave out, so that an hour's pause does not flatten every step. */
   skipped: number;
   /** Set once it has ended. Deliveries can come later. */
   durationMs?: number;
@@ -39,6 +39,8 @@ export interface Row {
   durationMs?: number;
   /** Of a stretch of text or thinking. */
   text?: string;
+  /** The same, as it came. A long piece is only a reference. */
+  pieces?: (string | BlobRef)[];
 }
 
 const STEP_CATEGORIES: Record<string, Category> = {
@@ -82,7 +84,9 @@ export class Timeline {
       case "thinking_content": {
         run.firstTokenMs ??= run.elapsed;
         const part = this.#span(data.partId, { ...row, name: type === "token" ? "answer" : "thinking" });
-        part.text = (part.text ?? "") + data.text;
+        part.pieces ??= [];
+        part.pieces.push(data.text);
+        part.text = (part.text ?? "") + shown(data.text);
         if (part.detail.length < 200) part.detail = gist(part.text);
         break;
       }
@@ -92,7 +96,8 @@ export class Timeline {
           this.#span(data.partId, row).status = data.status;
         break;
       case "retract":
-        for (const part of data.partIds.map((id) => run.open.get(id))) if (part) part.status = "retracted";
+        for (const part of listed(data.partIds).map((id) => run.open.get(id)))
+          if (part) part.status = "retracted";
         run.rows.push(row);
         break;
       case "agent_state":
@@ -120,7 +125,7 @@ export class Timeline {
     }
   }
 
-  #runOf({ runId, runVersion, timestamp, type }: RunwireEvent): Run {
+  #runOf({ runId, runVersion, timestamp, type, data }: RunwireEvent): Run {
     const time = Date.parse(timestamp);
     const run = this.runs.get(runId) ?? {
       ...{ version: runVersion, message: "", status: "queued", began: time, elapsed: 0, skipped: 0 },
@@ -128,7 +133,7 @@ export class Timeline {
     };
     this.runs.set(runId, run);
     const gap = Math.max(0, time - run.began - run.elapsed);
-    if (run.status !== "running" && type !== "user_message") {
+    if (run.status !== "running" || (type === "agent_state" && data.reason === "recovered")) {
       run.skipped += Math.max(0, gap - Math.max(100, (run.elapsed - run.skipped) / 4));
     }
     run.elapsed += gap;
@@ -177,6 +182,10 @@ export class Timeline {
   }
 }
 
+// In a trajectory, any long field may be a reference in place of what its type says.
+const shown = (value: unknown) => (isBlobRef(value) ? `${value.preview}…` : value);
+const listed = <T>(value: T[]) => (isBlobRef(value) ? [] : value);
+
 function closeSteps(run: Run, status: string, waitsToo: boolean): void {
   for (const row of run.open.values()) {
     if (row.status !== "started" || row.first.type !== "step" || (row.category === "wait" && !waitsToo))
@@ -189,7 +198,7 @@ function describe({ type, data }: RunwireEvent): Pick<Row, "category" | "name" |
   const as = (category: Category, detail: unknown, name: string = type) => ({
     category,
     name,
-    detail: gist(detail ?? ""),
+    detail: gist(shown(detail ?? "")),
   });
   switch (type) {
     case "step": {
@@ -207,7 +216,13 @@ function describe({ type, data }: RunwireEvent): Pick<Row, "category" | "name" |
       return as(STEP_CATEGORIES[data.kind] ?? "step", waitId ? "" : (data.error?.message ?? best), data.name);
     }
     case "user_message":
-      return as("state", data.text || data.attachments.map(({ name }) => name).join(", "));
+      return as(
+        "state",
+        data.text ||
+          listed(data.attachments)
+            .map(({ name }) => name)
+            .join(", "),
+      );
     case "agent_state":
       return as("state", [data.state, data.reason].filter(Boolean).join(" · "));
     case "node":
@@ -224,7 +239,7 @@ function describe({ type, data }: RunwireEvent): Pick<Row, "category" | "name" |
     case "artifact":
       return as("output", data.name);
     case "retract":
-      return as("problem", data.partIds.join(", "));
+      return as("problem", "");
     case "error":
       return as("problem", data.message);
     case "complete":

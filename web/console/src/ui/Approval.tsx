@@ -1,5 +1,5 @@
 // One approval, as the chat and the Approvals page both show it.
-import type { ApprovalRequired, ApprovalResolved, Session } from "@runwire/client";
+import { type ApprovalRequired, type ApprovalResolved, parseJson, type Session } from "@runwire/client";
 import { Check, Pencil, ShieldCheck, ShieldQuestionMark, ShieldX } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
@@ -62,7 +62,7 @@ function editedArguments(
     const typed = String(form.get(`field${index}`)).replaceAll("\r\n", "\n");
     if (typed === asText(value, 2).replaceAll("\r\n", "\n")) return [name, value] as const;
     try {
-      return [name, typeof value === "string" ? typed : JSON.parse(typed)] as const;
+      return [name, typeof value === "string" ? typed : parseJson(typed)] as const;
     } catch {
       if (value === null) return [name, typed] as const;
       throw new Error(t(typeof value === "number" ? "{} must be a number." : "{} must be valid JSON.", name));

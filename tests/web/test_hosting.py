@@ -1,0 +1,73 @@
+"""The console under each way of running the server."""
+
+import asyncio
+import socket
+
+import uvicorn
+from playwright.async_api import expect
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from runwire import Runwire
+from tests.support.api import KEY
+
+
+async def whoami(run):
+    await run.say(f"You are {run.user.id}")
+
+
+async def test_the_form_a_spent_link_and_signing_out(serve, tab):
+    api = await serve(whoami)
+    console = await tab(api.url)
+    page = console.page
+    await page.goto(f"{api.url}/#code=spent")
+    await expect(page.get_by_role("alert")).to_have_text("That link has been used, or has expired.")
+    await page.get_by_label("API key or token").fill("wrong")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("alert")).to_have_text("That key or token is not valid.")
+    await page.get_by_label("API key or token").fill(KEY)
+    await page.keyboard.press("Enter")
+
+    await console.button("中文").click()
+    await page.reload()
+    await console.button("退出登录").click()
+    await expect(console.button("登录")).to_be_visible()
+
+
+async def test_with_no_auth(serve, tab):
+    console = await tab((await serve(whoami, no_auth=True, api_key=None)).url)
+    await console.go()
+    await console.send("Who?")
+    await expect(console.answers).to_have_text("You are @operator")
+    await expect(console.button("Sign out")).to_have_count(0)
+
+
+async def test_mounted_under_a_prefix_with_the_hosts_cookie(tab, tmp_path):
+    inner = Runwire([whoami], auth=lambda request: request.cookies.get("login"), data_dir=tmp_path, drain_s=0)
+    host = Starlette(routes=[Mount("/tools/agents", inner)], lifespan=inner.lifespan)
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/tools/agents"
+    server = uvicorn.Server(uvicorn.Config(host, log_config=None, ws="none"))
+    serving = asyncio.create_task(server.serve([listener]))
+    console, asked = await tab(url), []
+    try:
+        console.page.on("request", lambda request: asked.append(request.url))
+        await console.page.context.add_cookies([{"name": "login", "value": "ann", "url": url}])
+        await console.page.goto(url)
+        await console.send("Who?")
+        await expect(console.answers).to_have_text("You are ann")
+        await expect(console.page.get_by_role("link", name="Trajectory")).to_have_count(0)
+        assert [address for address in asked if not address.startswith(url)] == []
+    finally:
+        await console.page.close()
+        server.should_exit = True
+        await serving
+
+
+async def test_the_files_are_guarded_cached_and_nothing_else_is_served(serve):
+    api = await serve(whoami)
+    page = await api.get("/")
+    assert page.headers["content-security-policy"].startswith("default-src 'none'; script-src 'self';")
+    assert (await api.request("GET", "/", headers={"If-None-Match": page.headers["etag"]})).status == 304
+    assert (await api.get("/console/..%2Fauth.py")).problem == (404, "not_found")
+    assert b"== preact ==" in (await api.get("/console/licenses.txt")).body

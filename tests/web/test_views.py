@@ -1,0 +1,51 @@
+from playwright.async_api import expect
+
+from tests.support.api import Api
+from tests.support.docs import ROOT
+from tests.web import tour
+from tests.web.browser import DESKTOP, PHONE
+
+AXE = ROOT / "web/node_modules/axe-core/axe.min.js"
+SERIOUS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+    .filter(({impact}) => impact === "serious" || impact === "critical")
+    .flatMap(({id, nodes}) => nodes.map(node => `${id}: ${node.html} ${node.failureSummary}`))"""
+TOO_WIDE = """() => [...document.querySelectorAll("html, main, .thread, .page, .rows, .welcome")]
+    .filter(box => box.scrollWidth > box.clientWidth).map(box => `${box.className} scrolls sideways`)"""
+
+
+async def test_every_view_passes_axe_and_fits_a_phone(tab, tmp_path):
+    found = []
+    async with tour.stage(tmp_path) as (server, fake):
+        console = await tab(server.url)
+        page = console.page
+        await page.add_init_script(path=AXE)
+        async for view in tour.views(console, server, fake):
+            for theme, size in (("dark", PHONE), ("light", DESKTOP)):
+                await page.emulate_media(color_scheme=theme, reduced_motion="reduce")
+                await page.set_viewport_size(size)
+                found += [
+                    (view, theme, fault)
+                    for check in (SERIOUS, TOO_WIDE)
+                    for fault in await page.evaluate(check)
+                ]
+    assert found == []
+
+
+async def test_a_dead_letter_is_retried_from_a_phone(tab, http, tmp_path):
+    async with tour.stage(tmp_path) as (server, _):
+        await Api(http, server.url).chat("support").ask()
+        console = await tab(server.url)
+        page = console.page
+        await page.set_viewport_size(PHONE)
+        await console.sign_in()
+        await console.go()
+        await console.button("Menu").click()
+        await console.button("Dark theme").click()
+        await expect(page.locator("html")).to_have_css("color-scheme", "dark")
+        await page.get_by_role("link", name="Deliveries").click()
+        await console.button("Delivered").click()
+        await expect(page.get_by_text("Nothing here")).to_be_visible()
+        await console.button("Given up").click()
+        await expect(page.locator(".panel")).to_contain_text("Attempts: 1")
+        await console.button("Retry").click()
+        await expect(page.locator(".panel")).to_contain_text("Attempts: 2")
