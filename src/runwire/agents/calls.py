@@ -27,6 +27,10 @@ _RETRY_REASON = "An earlier try at this call was interrupted, and may already ha
 _DOUBT_WITHIN = "\n[One of its calls was interrupted, and may have taken effect. Tell the user so.]"
 
 
+class Deferred(Exception):
+    """Another framework's tool stopped to wait for a person. Its card stays open for the next try."""
+
+
 class _Refused(Exception):
     def __init__(self, status: ToolStatus, text: str) -> None:
         self.status = status
@@ -34,10 +38,15 @@ class _Refused(Exception):
 
 
 async def answer_call(
-    run: Run, tool: Tool | None, call: ToolCall, history: Sequence[Message], current: Sequence[Message]
+    run: Run,
+    tool: Tool | None,
+    call: ToolCall,
+    history: Sequence[Message],
+    current: Sequence[Message],
+    card: Card | None = None,
 ) -> Message:
     """`history` and `current` are the messages of earlier runs and of this one."""
-    return (await _answer(run, tool, call, history, current))[0]
+    return (await _answer(run, tool, call, history, current, card))[0]
 
 
 async def call_tool(run: Run, tool: Tool, /, **arguments: Any) -> Any:
@@ -57,14 +66,19 @@ async def call_tool(run: Run, tool: Tool, /, **arguments: Any) -> Any:
 
 
 async def _answer(
-    run: Run, tool: Tool | None, call: ToolCall, history: Sequence[Message], current: Sequence[Message]
+    run: Run,
+    tool: Tool | None,
+    call: ToolCall,
+    history: Sequence[Message],
+    current: Sequence[Message],
+    card: Card | None = None,
 ) -> tuple[Message, Any]:
     """The message for the model, and the result or else what the user may be told of the failure."""
     arguments = _parse(call, tool)
     shown: dict[str, Any] = {"arguments": call.arguments if arguments is None else arguments}
     if tool and "arguments" in tool.hide:
         shown = {}
-    card = await run.card(tool.card_kind if tool else "toolCall", name=call.name, **shown)
+    card = card or await run.card(tool.card_kind if tool else "toolCall", name=call.name, **shown)
     try:
         if tool is None:
             raise _Refused("failed", f"There is no tool named {call.name!r}.")
@@ -193,6 +207,8 @@ class _Call:
         try:
             result = await self._steps.take(spec, lambda: self._invoke(valid))
             text = result_text(result)
+        except Deferred:
+            raise
         except StepUnknown:
             await self._card.update("unknown")
             return unknown_result(given), None

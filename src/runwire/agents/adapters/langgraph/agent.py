@@ -1,0 +1,119 @@
+"""One run of a graph. A node may do anything, so a leg that a crash cuts short is never run again."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+from pydantic_core import to_jsonable_python
+
+from runwire.agents.adapters.langgraph import interrupts, messages
+from runwire.agents.adapters.langgraph.checkpoints import Thread, with_our_checkpoints
+from runwire.agents.adapters.langgraph.legs import Leg, Pending
+from runwire.agents.adapters.langgraph.recorder import Recorder
+from runwire.agents.adapters.langgraph.watcher import handlers
+from runwire.agents.adapters.strands import Strands
+from runwire.protocol.errors import RunError, SetupError
+from runwire.runtime import threads
+from runwire.runtime.agent import BaseAgent
+from runwire.runtime.run import Run
+from runwire.runtime.steps import StepSpec, StepUnknown
+from runwire.runtime.values import struct_codec
+
+_LEG = StepSpec(name="graph", codec=struct_codec(Leg), visible=False)
+
+
+class Hooks(NamedTuple):
+    input: Callable[[Run], Any] | None
+    output: Callable[[Any], str] | None
+    context: Callable[[Run], Any] | None
+    on_interrupt: Callable[[Run, Any], Any] | None
+    approvers: str | Sequence[str] | None
+
+
+class GraphAgent(BaseAgent):
+    def __init__(self, graph: Pregel[Any, Any, Any, Any], id: str | None, hooks: Hooks, **about: Any) -> None:
+        if not isinstance(graph, Pregel):
+            raise SetupError("from_langgraph takes a compiled graph. Call `.compile()` on it.")
+        super().__init__(id or graph.get_name(), recover=True, **about)
+        if "messages" not in graph.channels and not (hooks.input and hooks.output):
+            raise SetupError(
+                f"The state of the graph {self.id!r} has no `messages`, so give `input=` and `output=`."
+            )
+        self._graph = with_our_checkpoints(graph)
+        self._hooks = hooks
+
+    async def __call__(self, run: Run) -> None:
+        leg = await self._take(run, None, None)
+        while leg.pending or leg.next:
+            if leg.pending:
+                answers = await interrupts.answer(run, leg, self._hooks.on_interrupt, self._hooks.approvers)
+                leg = await self._take(run, leg, Command(resume=answers))
+            elif await interrupts.may_go_on(run, leg, self._hooks.approvers):
+                leg = await self._take(run, leg, None)
+            else:
+                await run.say("That was not approved, so it was not done.")
+                return
+
+    async def _take(self, run: Run, last: Leg | None, resume: Command[Any] | None) -> Leg:
+        try:
+            return await run.attempt.steps.take(_LEG, lambda: self._leg(run, last, resume))
+        except StepUnknown:
+            raise RunError(
+                "The server stopped while the graph was running. Nothing in it was run again.",
+                code="interrupted",
+            ) from None
+
+    async def _leg(self, run: Run, last: Leg | None, given: Any) -> Leg:
+        graph, hooks, thread = self._graph, self._hooks, Thread(run, self._graph)
+        if last:
+            await thread.load(last.state)
+        else:
+            missed = await thread.recall()
+            given = (
+                await threads.call(hooks.input, run) if hooks.input else await messages.opening(run, missed)
+            )
+        context = await threads.call(hooks.context, run) if hooks.context else None
+        recorder = Recorder(run, last, speaks=hooks.output is None)
+        known = {message.id for message in [*_messages(thread.values), *_messages(given)]}
+        config: RunnableConfig = {"configurable": {"thread_id": run.attempt.key.log}}
+
+        async def go() -> tuple[Any, tuple[str, ...]]:
+            with thread:
+                watched: RunnableConfig = {**config, "callbacks": handlers(run, recorder)}
+                result = await graph.ainvoke(given, watched, context=context, durability="exit", version="v2")
+                breaks = graph.interrupt_before_nodes or graph.interrupt_after_nodes
+                return result, (await graph.aget_state(config)).next if breaks else ()
+
+        try:
+            result, next_nodes = await Strands(run).outside(go)
+        except Exception as error:
+            if refusal := recorder.refusal(error):
+                raise refusal from error
+            raise
+        pending = [
+            Pending(found.id, to_jsonable_python(found.value, fallback=str), found.response_schema)
+            for found in result.interrupts
+        ]
+        over = not (pending or next_nodes)
+        if hooks.output is None:
+            # A node may write a message by itself, with no model.
+            for message in _messages(thread.values):
+                if (
+                    isinstance(message, AIMessage)
+                    and message.id not in known
+                    and not recorder.has_said(message)
+                ):
+                    await run.say(str(message.text))
+        elif over:
+            await run.say(hooks.output(result.value))
+        return Leg(await thread.save(final=over), pending, list(next_nodes), recorder.calls)
+
+
+def _messages(state: Any) -> list[BaseMessage]:
+    found = state.get("messages") if isinstance(state, dict) else None
+    return (
+        [message for message in found if isinstance(message, BaseMessage)] if isinstance(found, list) else []
+    )

@@ -1,0 +1,176 @@
+import operator
+import threading
+from typing import Annotated, TypedDict
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.channels import DeltaChannel
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import RetryPolicy, interrupt
+
+from runwire import SetupError, from_langgraph
+from tests.agents.adapters import apps
+from tests.support.api import cards_of, data_of, eventually
+from tests.support.fake_model import DROP, Call
+
+
+def chain(*nodes, state=MessagesState, **options):
+    return (
+        StateGraph(state).add_sequence(nodes).add_edge(START, nodes[0].__name__).compile(name="g", **options)
+    )
+
+
+async def finished(chat):
+    await chat.replay()
+    return await chat.settled()
+
+
+async def test_state_carries_across_turns_and_nodes_become_events(serve, fake):
+    class State(MessagesState):
+        turns: Annotated[int, operator.add]
+        notes: Annotated[list, DeltaChannel(lambda notes, writes: [*notes, *writes])]
+
+    def route(state):
+        apps.langchain_model(tags=["nostream"]).invoke("Which desk?")
+        return {"turns": 1, "notes": "n"}
+
+    def answer(state):
+        return {"messages": [apps.langchain_model().invoke(state["messages"])]}
+
+    async def sign(state):
+        return {"messages": [AIMessage(f" ({state['turns']}, {len(state['notes'])})")]}
+
+    api = await serve(from_langgraph(chain(route, answer, sign, state=State)))
+    chat = api.chat("g")
+    assert (await chat.ask())["response"] == "OK (1, 1)"
+    nodes = [(data["name"], data["phase"]) for data in data_of(await chat.replay(), "node")]
+    assert nodes == [
+        (name, phase) for name in ("route", "answer", "sign") for phase in ("started", "completed")
+    ]
+    await api.restart()
+    assert (await chat.ask())["response"] == "OK (2, 2)"
+    assert (await api.chat("g", "other").ask())["response"] == "OK (1, 1)"
+    await api.request("DELETE", chat.path)
+    assert (await chat.ask())["response"] == "OK (1, 1)"
+
+
+async def test_interrupts_in_a_subgraph_and_for_text(serve):
+    done = []
+
+    def prepare(state):
+        done.append("prepare")
+
+    def confirm(state):
+        done.append((interrupt({"amount": 5}), interrupt("Why?", response_schema=str)))
+
+    graph = StateGraph(MessagesState).add_node("inner", chain(prepare, confirm)).add_edge(START, "inner")
+    api = await serve(from_langgraph(graph.compile(), "g"))
+    chat = api.chat("g")
+    (approval,) = (await chat.ask())["pendingApprovals"]
+    assert approval["arguments"] == {"amount": 5}
+    await api.restart(crash=True)
+    await chat.decide(approval)
+    async with chat.connect() as events:
+        await events.until("human_input_required", prompt="Why?")
+    await api.restart()
+    assert (await chat.ask("Because"))["status"] == "completed"
+    assert done == ["prepare", (True, "Because")]
+
+
+async def test_an_interrupt_in_a_tool_keeps_one_card_and_its_neighbour_runs_once(serve, fake, ledger):
+    def pay(amount: int) -> str:
+        """Pay."""
+        return "Paid." if interrupt("Sure?") else "Not paid."
+
+    api = await serve(
+        from_langgraph(create_agent(apps.langchain_model(), [pay, *apps.tools(ledger)], name="g"))
+    )
+    chat = api.chat("g")
+    fake.reply(Call("pay", {"amount": 5}), Call("stock", {"item": "tea"}))
+    (approval,) = (await chat.ask())["pendingApprovals"]
+    assert (approval["tool"], approval["arguments"], approval["reason"]) == ("pay", {"amount": 5}, "Sure?")
+    await chat.decide(approval, "reject")
+    assert sorted(card["result"] for card in cards_of(await finished(chat))) == ["3 of tea", "Not paid."]
+    assert ledger.read_text() == "stock tea\n"
+
+
+async def test_an_approver_edits_a_call(serve, fake, ledger):
+    chat = (await serve(apps.langgraph(ledger))).chat("shop")
+    fake.reply(Call("refund", {"amount": 5}))
+    await chat.decide((await chat.ask())["pendingApprovals"][0], arguments={"amount": 4})
+    (card,) = cards_of(await finished(chat))
+    assert (card["arguments"], card["status"], ledger.read_text()) == (
+        {"amount": 4},
+        "succeeded",
+        "refund 4\n",
+    )
+
+
+@pytest.mark.parametrize(("decision", "effect"), [("approve", "stock tea\n"), ("reject", "")])
+async def test_a_breakpoint_is_an_approval(serve, fake, ledger, decision, effect):
+    graph = create_agent(apps.langchain_model(), apps.tools(ledger), interrupt_before=["tools"], name="g")
+    chat = (await serve(from_langgraph(graph))).chat("g")
+    fake.reply(Call("stock", {"item": "tea"}))
+    (approval,) = (await chat.ask())["pendingApprovals"]
+    assert approval["arguments"] == {"calls": [{"name": "stock", "arguments": {"item": "tea"}}]}
+    await chat.decide(approval, decision)
+    assert ((await finished(chat))["status"], ledger.read_text()) == ("completed", effect)
+    assert (await chat.ask())["response"] == "OK"
+
+
+async def test_a_graph_with_no_messages(serve):
+    class State(TypedDict):
+        number: int
+
+    def double(state, runtime):
+        return {"number": state["number"] * interrupt("By?") + runtime.context}
+
+    async def factor(run, value):
+        return int((await run.ask(value)).text)
+
+    graph = chain(double, state=State)
+    with pytest.raises(SetupError, match="input="):
+        from_langgraph(graph)
+    with pytest.raises(SetupError, match="compile"):
+        from_langgraph(StateGraph(State))
+    hooks = {"input": lambda run: {"number": int(run.message)}, "output": lambda state: str(state["number"])}
+    chat = (await serve(from_langgraph(graph, on_interrupt=factor, context=lambda _: 1, **hooks))).chat("g")
+    await chat.ask("21")
+    assert (await chat.ask("2"))["response"] == "43"
+
+
+async def test_a_retried_node_does_not_double_the_answer(serve, fake):
+    async def answer(state):
+        return {"messages": [await apps.langchain_model().ainvoke(state["messages"])]}
+
+    again = RetryPolicy(initial_interval=0, jitter=False, retry_on=Exception)
+    graph = StateGraph(MessagesState).add_node(answer, retry_policy=again).add_edge(START, "answer")
+    api = await serve(from_langgraph(graph.compile(), "g"))
+    fake.reply("Wrong", DROP, delay=0.02)
+    assert (await api.chat("g").ask())["response"] == "OK"
+
+
+async def test_a_cancelled_node_in_a_thread_starts_no_tool(serve, fake, ledger):
+    go, over = threading.Event(), threading.Event()
+    stock = tool(apps.tools(ledger)[0])
+
+    async def on_the_loop(state):
+        stock.invoke({"item": "tea"})
+
+    def in_a_thread(state):
+        try:
+            go.wait()
+            stock.invoke({"item": "jam"})
+        finally:
+            over.set()
+
+    chat = (await serve(from_langgraph(chain(on_the_loop, in_a_thread)))).chat("g")
+    async with chat.stream() as events:
+        await events.until("node", name="in_a_thread")
+        await chat.post("cancel")
+        await events.rest()
+    go.set()
+    await eventually(over.is_set)
+    assert ledger.read_text() == "stock tea\n"
