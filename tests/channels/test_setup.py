@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 import sys
+import tomllib
 
 import pytest
 
@@ -11,6 +13,7 @@ from runwire.channels import QQ, from_table
 from tests.channels import simulators as sim
 from tests.channels.simulators.base import faults
 from tests.channels.support import Helper, deliveries
+from tests.support import docs
 from tests.support.api import KEY
 from tests.support.process import RUNWIRE, environment
 
@@ -91,3 +94,29 @@ async def test_a_server_without_channels_imports_only_their_routes():
         0,
         "runwire.channels.deliveries runwire.channels.routes\n",
     )
+
+
+PAGES = [
+    "channels",
+    *(f"channels/{name}" for name in ("wechat", "wecom", "dingtalk", "qq", "webhook", "callbacks")),
+]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_tables_in_the_docs_are_valid(page):
+    for block in docs.blocks(f"docs/{page}.md", "toml"):
+        text = re.sub(r"\$\{\w+\}", lambda found: "k" * (43 if "AES" in found[0] else 44), block.code)
+        assert [from_table(table) for table in tomllib.loads(text)["channels"]]
+
+
+async def test_the_channel_in_the_docs_works(simulators, serve):
+    bridge = await simulators.enter_async_context(sim.Bridge())
+    names = await docs.run_python("docs/channels/webhook.md")
+    channel = names["Pager"](base_url=bridge.url, key="pager-key")
+    api = await serve(Helper().agent(), channels=[channel])
+    for key, status in (("wrong", 401), ("pager-key", 200)):
+        body = {"id": "1", "sender": "ann", "text": "hi"}
+        answer = await api.request("POST", "/v1/channels/pager/webhook", headers={"x-key": key}, json=body)
+        assert answer.status == status
+    # The bridge has no such route, which shows that the reply was sent to it.
+    assert "HTTP 404" in (await deliveries(api, "dead"))[0]["cause"]

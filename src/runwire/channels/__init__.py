@@ -9,6 +9,6 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that a server with no channels imports none of them.
-    if name[0].isupper() or name in ("from_table", "__all__"):
+    if name[0].isupper() or name in ("from_table", "read_json", "__all__"):
         return getattr(import_module("runwire.channels._public"), name)
     raise AttributeError(name)

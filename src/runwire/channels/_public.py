@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runwire.channels.base import Channel, Receiver, Request
+from runwire.channels.base import Channel, Receiver, Request, read_json
 from runwire.channels.callbacks import Callback
 from runwire.channels.messages import (
     Dead,
@@ -46,6 +46,7 @@ __all__ = [
     "WeComBot",
     "Webhook",
     "from_table",
+    "read_json",
 ]
 
 _TYPES: dict[str, type[Channel]] = {

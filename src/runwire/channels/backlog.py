@@ -31,6 +31,10 @@ _IMAGES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "ima
 Handle = Callable[[Edit, Inbound, list[Attachment] | None], Awaitable[None]]
 
 
+def has_backlog(edit: Edit) -> bool:
+    return _RECORD in edit.session.holds
+
+
 class Backlog:
     def __init__(self, runtime: Runtime, channel: Channel, handle: Handle) -> None:
         self._runtime = runtime
@@ -38,11 +42,11 @@ class Backlog:
         self._handle = handle
         self.leases = Leases(runtime, f"inbox/{channel.name}", self._take, _MOST_DOWNLOADS)
 
-    async def takes(self, edit: Edit, message: Inbound) -> bool:
-        """Queue a message if it cannot be handled in this edit."""
-        if not (message.media or _RECORD in edit.session.holds or self._runtime.scheduler.draining):
-            return False
+    async def add(self, edit: Edit, message: Inbound) -> bool:
+        """Says whether there was room."""
         waiting = await self._read(edit)
+        if len(waiting) >= self._runtime.settings.max_queued_runs:
+            return False
         edit.put(_RECORD, [*waiting, message])
         if not waiting:
             self._plan(edit, [message])

@@ -99,7 +99,7 @@ class Line:
             text, buttons = approvals.prompt(self._channel, await self.outbox.lane(edit), run, wait, request)
             await self.outbox.push(edit, "approval", text, run, wait_id=wait.id, buttons=buttons)
         else:
-            await self.outbox.push(edit, "input", request.prompt.strip() or "?", run, wait_id=wait.id)
+            await self.outbox.push(edit, "input", request.prompt, run, wait_id=wait.id)
 
     async def ended(self, edit: Edit, run: RunRecord, ending: e.Ending) -> None:
         notice = self._channel.notice

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from runwire.channels import approvals, previews
-from runwire.channels.backlog import Backlog
+from runwire.channels.backlog import Backlog, has_backlog
 from runwire.channels.base import Channel
 from runwire.channels.lanes import Lane, Slot
 from runwire.channels.leases import guarded
@@ -88,7 +88,7 @@ class Inbox:
                     # Retention and the console know only of listed sessions, and this one has no run yet.
                     directory.bring_to_top(edit)
             self._outbox.plan(edit, lane)
-            return lane, bool(edit.session.holds) or _is_working(edit)
+            return lane, _more_to_come(edit, lane)
 
         return await self._runtime.sessions.edit(key, user, work, create=True)
 
@@ -135,13 +135,16 @@ class Inbox:
             notice = await approvals.decide_here(self._runtime, self._channel, edit, lane, user, verdict)
         if notice:
             await self._outbox.push(edit, "notice", notice, reply_to=message.id)
-        elif notice is None and not await self.backlog.takes(edit, message):
-            await self._handle(edit, message, [])
+        elif notice is None:
+            if not (message.media or has_backlog(edit) or self._runtime.scheduler.draining):
+                await self._handle(edit, message, [])
+            elif not await self.backlog.add(edit, message):
+                await self._outbox.push(edit, "notice", self._channel.notice("busy"), reply_to=message.id)
 
     def _is_waiting_for_more(self, edit: Edit, lane: Lane, message: Inbound) -> bool:
         if not self._channel.pushes and message.target is None:
             # Nothing reaches this user except in answer to a message.
-            return bool(edit.session.holds) or _is_working(edit)
+            return _more_to_come(edit, lane)
         return any(delivery.status == "held" for delivery in lane.queue)
 
     async def _handle(self, edit: Edit, message: Inbound, files: list[e.Attachment] | None) -> None:
@@ -189,18 +192,17 @@ class Inbox:
         return None
 
 
-def _is_working(edit: Edit) -> bool:
-    """Whether a run will end or ask something without anyone's help."""
-    return any(run.status != "paused" or run.wake for run in edit.session.active[:1])
+def _more_to_come(edit: Edit, lane: Lane) -> bool:
+    """Whether there is something to send, or will be without anyone's help."""
+    working = any(run.status != "paused" or run.wake for run in edit.session.active[:1])
+    return working or bool(lane.queue) or has_backlog(edit)
 
 
 def _masked(value: Any, name: str = "") -> Any:
     if name in _SECRET_FIELDS:
         return "***"
+    if isinstance(value, str):
+        return value.partition("?")[0] + "?***" if "?" in value and name.lower().endswith("url") else value
     if isinstance(value, dict):
         return {key: _masked(item, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, name) for item in value]
-    if isinstance(value, str) and name.lower().endswith("url") and "?" in value:
-        return value.partition("?")[0] + "?***"
-    return value
+    return [_masked(item, name) for item in value] if isinstance(value, list) else value

@@ -92,10 +92,13 @@ class Lane(Struct, omit_defaults=True):
                 target.used += 1
                 self.pinned = replace(target)
 
-    def has_more(self, channel: Channel, now: int) -> bool:
-        """Whether, after the next part, the user must write to get the rest."""
+    def has_more(self, edit: Edit, channel: Channel) -> bool:
+        """Whether, after the next part, the user must write to get what follows."""
+        if channel.pushes or self.target(channel, None, edit.now):
+            return False
+        others = (run for run in edit.session.active if run.message_id != self.queue[0].reply_to)
         left = sum(delivery.parts - delivery.sent for delivery in self.queue)
-        return left > 1 and not channel.pushes and self.target(channel, None, now) is None
+        return left > 1 or any(run.status != "paused" and not run.cancel for run in others)
 
     def ready_at(self, channel: Channel) -> int:
         """When the channel's rates let the next part go."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -58,16 +59,16 @@ class Leases:
 
     def launch(self, lease: Work, job: Job) -> None:
         async def run() -> None:
-            try:
+            with suppress(Fenced):
                 await job(lease)
-            except Fenced:
-                pass
-            finally:
-                if self.room() <= 0:
-                    self._claimer.wake()
-                del self.jobs[lease.token]
 
-        self.jobs[lease.token] = lease, self._runtime.spawn(run())
+        def finished(_: object) -> None:
+            if self.room() <= 0:
+                self._claimer.wake()
+            del self.jobs[lease.token]
+
+        self.jobs[lease.token] = lease, (task := self._runtime.spawn(run()))
+        task.add_done_callback(finished)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:

@@ -103,8 +103,9 @@ class Outbox:
         limit = channel.text_limit - (0 if channel.pushes else size(self._more, channel.unit))
         target = lane.target(channel, reply_to, edit.now)
         most = target.allowance - target.used if target and target.allowance else None
+        parts = split(text, max(limit, 100), channel.unit, most)
         # The platforms refuse a blank message.
-        return [Content(part) for part in split(text, max(limit, 100), channel.unit, most) if part.strip()]
+        return [Content(part) for part in parts if part.strip()] or [Content("…")]
 
     @property
     def _more(self) -> str:
@@ -138,7 +139,7 @@ class Outbox:
             if not waiter or waiter.message_id != lane.slot.message_id or waiter.text.done():
                 return lane.slot.until
             waiter.chosen, lane.slot, lane.pinned = True, None, None
-            lane.answered = Answered(waiter.message_id, head.id, head.sent, lane.has_more(channel, now))
+            lane.answered = Answered(waiter.message_id, head.id, head.sent, lane.has_more(edit, channel))
             self._begin(edit, lane, waiter)
         elif (paced := lane.ready_at(channel)) > max(head.due, now):
             head.due = paced
@@ -164,7 +165,7 @@ class Outbox:
 
     def _begin(self, edit: Edit, lane: Lane, waiter: Waiter | None) -> None:
         lane.sending = True
-        more = lane.has_more(self._channel, edit.now)
+        more = lane.has_more(edit, self._channel)
         self.leases.start(edit, partial(self._attempt, edit.key, lane, more, waiter))
 
     async def content(self, key: SessionKey, delivery_id: str, index: int, more: bool) -> Content:

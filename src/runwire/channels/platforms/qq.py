@@ -103,7 +103,8 @@ class QQ(Channel):
         self._public_key = signing_key(self.app_secret.get_secret_value()).public_key()
 
     async def webhook(self, request: Request, inbox: Receiver) -> Response:
-        if signed := "x-signature-ed25519" in request.headers:
+        # Only the check of the URL, which is short, may come with no signature.
+        if signed := "x-signature-ed25519" in request.headers or len(request.body) > 1024:
             self.verify(request)
         envelope = shaped(raw := read_json(request.body), _Envelope)
         if envelope.op == 13:
@@ -123,7 +124,7 @@ class QQ(Channel):
     def verify(self, request: Request) -> None:
         timestamp = request.headers.get("x-signature-timestamp", "")
         try:
-            signature = bytes.fromhex(request.headers["x-signature-ed25519"])
+            signature = bytes.fromhex(request.headers.get("x-signature-ed25519", ""))
             self._public_key.verify(signature, timestamp.encode() + request.body)
         except (InvalidSignature, ValueError):
             raise Problem("unauthorized", "The request's signature is wrong.") from None

@@ -1,6 +1,8 @@
 """A channel to a bridge of your own, and the shortest example of how to write one."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 from pydantic import Field
 from starlette.responses import Response
 
@@ -19,7 +21,7 @@ class _Message(Struct, forbid_unknown_fields=True):
     sender: str
     text: str = ""
     group: str | None = None
-    attachments: list[_File] = []
+    attachments: Annotated[list[_File], Meta(max_length=20)] = []
 
 
 class Webhook(SignedChannel):

@@ -23,6 +23,7 @@ from runwire.settings import Settings
 
 # AES has blocks of 16 bytes, but the padding here is to 32.
 _PADDING = padding.PKCS7(256)
+_MOST_XML = 64 * 1024
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -61,6 +62,9 @@ def unseal(encoded_key: str, receive_id: str, sealed: str) -> bytes:
 
 
 def read_xml(data: bytes) -> dict[str, str]:
+    # It is read before its signature can be checked, so a stranger must not be able to make that slow.
+    if len(data) > _MOST_XML:
+        raise Problem("too_large", f"The XML is over {_MOST_XML} bytes.")
     try:
         return {element.tag: element.text or "" for element in fromstring(data, forbid_dtd=True)}
     except (ParseError, ValueError, LookupError):

@@ -1,0 +1,173 @@
+"""Chat channels under load and faults, against the tests' simulators: `python -m bench.channels`.
+
+`acks` times acknowledgements at a steady rate. `faults` delivers each message three times, fails 30% of the
+sends and kills the server again and again, and then counts runs, replies and repeats. The WeCom bot is left
+out: its socket has no acknowledgement, so a message in flight at a kill is the platform's to lose.
+"""
+
+import argparse
+import asyncio
+import gc
+import json
+import random
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+import psutil
+import uvloop
+
+from bench.processes import ROOT
+from bench.report import figure, machine, p99, print_table
+from runwire.client import Client
+from tests.channels import simulators as sim
+from tests.channels.simulators.base import Message
+from tests.support.api import KEY, Api
+from tests.support.process import ServerProcess
+
+KINDS = [*sim.BY_WEBHOOK, sim.DingTalkStream]
+FATES = {None: 70, "busy": 12, "down": 10, "lost": 4, "unacknowledged": 4}
+# WeChat's passive reply keeps the acknowledgement back on purpose.
+SETTINGS = {sim.WeChat: {"passive_s": 0}, sim.DingTalkStream: {"name": "dingtalk-stream"}}
+PATIENCE_S = 600
+
+
+@asynccontextmanager
+async def rig(store: str | None):
+    async with AsyncExitStack() as stack:
+        platforms = [await stack.enter_async_context(kind()) for kind in KINDS]
+        tables = [p.table() | {"backoff_s": 0.1} | SETTINGS.get(type(p), {}) for p in platforms]
+        env = {"CHANNELS": json.dumps(tables), "RUNWIRE_LEASE_S": "2"} | (
+            {"RUNWIRE_STORE": store} if store else {}
+        )
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="runwire-bench-")))
+        app = ROOT / "bench/apps/runwire_channels.py"
+        server = await stack.enter_async_context(ServerProcess(folder, app, env=env))
+        for platform in platforms:
+            platform.server = server.url
+        await platforms[-1].until(lambda: platforms[-1].logins)
+        yield platforms, server
+
+
+def make_messages(platforms, count: int, name: str):
+    """Two for each user, taking the platforms in turn."""
+    users = count // 2
+    return [
+        (platforms[n % users % len(platforms)], Message(f"{name}{n % users}", f"m{n}")) for n in range(count)
+    ]
+
+
+async def at_rate(rate: float, work, items) -> list:
+    """Start each on time, whether or not the earlier ones have finished."""
+    began, tasks = time.monotonic(), []
+    for number, item in enumerate(items):
+        await asyncio.sleep(began + number / rate - time.monotonic())
+        tasks.append(asyncio.create_task(work(*item)))
+    return await asyncio.gather(*tasks)
+
+
+async def settle(client: Client, count: int) -> list:
+    """Every delivery, once this many exist and none is still trying."""
+    async with asyncio.timeout(PATIENCE_S):
+        while True:
+            waiting = [await anext(client.deliveries(status), None) for status in ("pending", "unknown")]
+            if not any(waiting) and len(found := [d async for d in client.deliveries()]) >= count:
+                return found
+            await asyncio.sleep(0.5)
+
+
+async def acks(options) -> bool:
+    async def timed(platform, message) -> float:
+        began = time.monotonic()
+        assert await platform.deliver(message)
+        return (time.monotonic() - began) * 1000
+
+    count = round(options.rate * options.seconds)
+    async with rig(options.store) as (platforms, server), Client(server.url, KEY) as client:
+        await at_rate(50, timed, make_messages(platforms, 60, "warm"))
+        process = psutil.Process(server.process.pid)
+        cpu = -sum(process.cpu_times()[:2])
+        # The simulators' own pauses for garbage would count as the server's.
+        gc.disable()
+        took = await at_rate(options.rate, timed, make_messages(platforms, count, "user"))
+        gc.enable()
+        cpu += sum(process.cpu_times()[:2])
+        await settle(client, count + 60)
+    print_table(
+        ["Messages", "A second", "Ack p50, ms", "Ack p99, ms", "Server CPU a message, ms"],
+        [list(map(figure, (count, options.rate, statistics.median(took), p99(took), cpu / count * 1000)))],
+    )
+    return True
+
+
+async def faults(options) -> bool:
+    chance, kills = random.Random(options.seed), 0
+
+    async def thrice(platform, message) -> None:
+        for _ in range(3):
+            while not await platform.deliver(message):
+                await asyncio.sleep(chance.uniform(1, 3))
+            await asyncio.sleep(chance.uniform(0, 2))
+
+    async with rig(options.store) as (platforms, server), Client(server.url, KEY) as client:
+        for platform in platforms:
+            platform.fault = lambda: chance.choices(list(FATES), list(FATES.values()))[0]
+        messages = make_messages(platforms, options.messages, "user")
+        sending = asyncio.create_task(at_rate(options.rate / 3, thrice, messages))
+        while not (await asyncio.wait([sending], timeout=chance.uniform(3, 9)))[0]:
+            await server.kill()
+            await server.start()
+            kills += 1
+        sending.result()
+        deliveries = await settle(client, len(messages))
+        runs = await count_runs(client, server.url)
+
+    owned_up = Counter({delivery.preview: delivery.repeats for delivery in deliveries})
+    rows, sound = [], True
+    for platform in platforms:
+        own = [message for its, message in messages if its is platform]
+        shown = {f"Echo: {m.text}": platform.shown[m.sender].count(f"Echo: {m.text}") for m in own}
+        lost = sum(not times for times in shown.values())
+        repeats = sum(max(times - 1, 0) for times in shown.values())
+        unexplained = sum(max(times - 1 - owned_up[text], 0) for text, times in shown.items())
+        wrong_runs = sum(runs[message.id] != 1 for message in own)
+        sound &= not (lost or unexplained or wrong_runs or platform.violations)
+        sound &= not (repeats and platform.is_idempotent)
+        counts = len(own), wrong_runs, lost, repeats, unexplained
+        rows.append([type(platform).__name__, *(f"{count:,}" for count in counts)])
+    head = ["Platform", "Messages", "Not run once", "Replies lost", "Repeats", "Repeats with a known outcome"]
+    print_table(head, rows)
+    print(f"{kills} kills. Deliveries: {dict(Counter(delivery.status for delivery in deliveries))}.")
+    return sound
+
+
+async def count_runs(client: Client, url: str) -> Counter:
+    runs = Counter()
+    async with aiohttp.ClientSession() as http:
+        async for session in client.sessions("echo", everyone=True):
+            snapshot = await Api(http, url).chat("echo", session.session_id).snapshot()
+            runs.update(run["messageId"] for run in snapshot["runs"])
+    return runs
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["acks", "faults"])
+    parser.add_argument("--messages", type=int, default=10_000, help="for faults")
+    parser.add_argument("--seconds", type=float, default=20, help="for acks")
+    parser.add_argument("--rate", type=float, default=200, help="callbacks a second")
+    parser.add_argument("--store", help="an empty store; SQLite by default")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    sound = [await part(options) for part in (acks, faults) if options.only in (None, part.__name__)]
+    print(machine())
+    sys.exit(not all(sound))
+
+
+if __name__ == "__main__":
+    uvloop.run(main())
