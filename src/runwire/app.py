@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runwire.agents.functions import AgentFunction, FunctionAgent
 from runwire.channels import deliveries, routes
-from runwire.http.api import build_api
+from runwire.http.api import ROUTERS, build_api
 from runwire.http.auth import Access, AuthFunction
 from runwire.protocol.errors import SetupError
 from runwire.runtime.agent import BaseAgent
@@ -79,7 +79,9 @@ class Runwire:
             hub = Hub(runtime, self.channels)
         try:
             async with runtime.running(), hub.running() if hub else nullcontext():
-                api = build_api(runtime, access, routes.ROUTERS)
+                # Routers are tried in order, and each one that misses takes time.
+                routers = [*routes.ROUTERS, *ROUTERS] if hub else [*ROUTERS, *routes.ROUTERS]
+                api = build_api(runtime, access, routers)
                 api.state.lines = hub.lines if hub else {}
                 self.runtime, self.access, self._api = runtime, access, api
                 with _on_stop_signal(runtime.drain):

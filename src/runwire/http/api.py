@@ -16,7 +16,7 @@ ROUTERS += [sign_in.router, sign_in.open_router, console.router]
 ROUTERS += dialects.ROUTERS
 
 
-def build_api(runtime: Runtime, access: Access, more: Sequence[APIRouter] = ()) -> FastAPI:
+def build_api(runtime: Runtime, access: Access, routers: Sequence[APIRouter] = ROUTERS) -> FastAPI:
     # FastAPI's own documentation pages are off, because they load their scripts from other hosts.
     api = FastAPI(
         docs_url=None,
@@ -28,7 +28,7 @@ def build_api(runtime: Runtime, access: Access, more: Sequence[APIRouter] = ()) 
     api.state.runtime, api.state.access = runtime, access
     api.openapi = cache(partial(openapi.document, api))  # type: ignore[method-assign]
     problems.install(api)
-    for router in (*ROUTERS, *more):
+    for router in routers:
         api.include_router(router)
     if origins := runtime.settings.cors_origins:
         api.add_middleware(
