@@ -17,6 +17,7 @@ class Recorder:
         self.texts = []
         self.thoughts = []
         self.retractions = 0
+        self.merges = True
         self.flush = None
         self.flush_requests = 0
         self._changed = asyncio.Event()

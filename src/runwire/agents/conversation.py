@@ -24,6 +24,7 @@ class RunSink:
         self._run = run
         self._branch = run.branch()
         self._ticker = run.attempt.runtime.ticker
+        self.merges = bool(self._ticker.window_s)
 
     def text(self, text: str) -> None:
         self._run.write(self._branch, text, False)
@@ -36,7 +37,7 @@ class RunSink:
         self._run.attempt.output.retract(self._branch)
 
     def next_flush(self) -> Awaitable[None] | None:
-        return self._ticker.before_next_tick() if self._ticker.window_s else None
+        return self._ticker.before_next_tick() if self.merges else None
 
 
 class Conversation:
