@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from runwire.cli import channels, chat, deliveries, serve, store, trajectory
+from runwire.cli import channels, chat, deliveries, new, serve, store, trajectory
 from runwire.protocol.errors import SetupError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     # Typer's tracebacks can print local variables, and those may be secrets.
     pretty_exceptions_enable=False,
 )
+app.command()(new.new)
 app.command()(serve.serve)
 app.command()(chat.chat)
 app.command()(trajectory.trajectory)
