@@ -155,3 +155,24 @@ async def test_forged_calls_run_nothing_and_a_repeated_run_id_joins(api, fake, d
     body["resume"] = [resolved({"id": f"apr_{'0' * 24}.1"}, approved=True)]
     assert (await api.request("POST", PATH, json=body)).problem == (404, "not_found")
     assert not done
+
+
+async def test_a_function_agent_that_speaks_between_its_questions(serve):
+    async def writer(run):
+        await run.say("Drafted.")
+        await run.reference("Site", url="https://example.com/")
+        await run.approve("send", {"to": "Ann"})
+        await run.say("Approved.")
+        return f"Sent to {(await run.ask('Where?')).text}."
+
+    api = await serve(writer)
+    async with node_client("ag-ui.mjs") as client:
+        await client("open", f"{api.url}/v1/agents/writer/ag-ui", api.headers)
+        first = await client("send", "Write")
+        assert [event["name"] for event in first["events"] if event["type"] == "CUSTOM"] == ["reference"]
+        (asked,) = (await client("run", {"resume": [resolved(first["interrupts"][0], approved=True)]}))[
+            "interrupts"
+        ]
+        assert (asked["reason"], asked["message"]) == ("input_required", "Where?")
+        result = await client("run", {"resume": [resolved(asked, text="Oslo")]})
+    assert [text for _, text in said(result)] == ["Write", "Drafted.", "Approved.", "Sent to Oslo."]

@@ -4,6 +4,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.channels import DeltaChannel
@@ -174,3 +175,30 @@ async def test_a_cancelled_node_in_a_thread_starts_no_tool(serve, fake, ledger):
     go.set()
     await eventually(over.is_set)
     assert ledger.read_text() == "stock tea\n"
+
+
+async def test_nothing_is_said_twice_across_an_interrupt(serve, fake):
+    async def greet(state):
+        return {"messages": [await apps.langchain_model().ainvoke("Greet.")]}
+
+    async def draft(state):
+        message = await apps.langchain_model().ainvoke("Draft.")
+        interrupt("Send it?")
+        return {"messages": [message]}
+
+    graph = StateGraph(MessagesState).add_node("inner", chain(greet, draft)).add_edge(START, "inner")
+    chat = (await serve(from_langgraph(graph.compile(), "g"))).chat("g")
+    for text in ("Hello. ", "First draft.", "Second draft."):
+        fake.reply(text)
+    await chat.decide((await chat.ask())["pendingApprovals"][0])
+    assert (await finished(chat))["response"] == "Hello. Second draft."
+
+
+async def test_a_summary_of_the_history_is_no_part_of_the_answer(serve, fake):
+    model = apps.langchain_model()
+    summarize = SummarizationMiddleware(model, trigger=("messages", 3), keep=("messages", 1))
+    chat = (await serve(from_langgraph(create_agent(model, middleware=[summarize], name="g")))).chat("g")
+    await chat.ask("First")
+    fake.reply("The summary.")
+    assert (await chat.ask("Second"))["response"] == "OK"
+    assert "The summary." in fake.requests[-1]["messages"][0]["content"]

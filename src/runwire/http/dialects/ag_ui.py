@@ -59,7 +59,7 @@ class AgUiInput(history.OpenBody):
     context: list[AgUiContext] = Field(default_factory=list)
     state: Any = None
     forwarded_props: Any = None
-    resume: list[AgUiResume] | None = Field(None, max_length=1000)
+    resume: list[AgUiResume] | None = None
 
 
 @router.post("/ag-ui", responses=STREAM)

@@ -47,7 +47,11 @@ class Turn(Struct):
     id: str
     text: str
     urls: list[tuple[str, str | None]] = field(default_factory=list)
-    answer: str = ""
+    replies: list[str] = field(default_factory=list)
+
+    @property
+    def answer(self) -> str:
+        return "".join(self.replies)
 
     @property
     def key(self) -> str:
@@ -69,7 +73,7 @@ class Posted:
             self.turns.append(Turn(id or fingerprint(last.id, last.answer, text, files), text, files))
         elif role == "assistant" and text:
             self.turns = self.turns or [Turn("", "")]
-            self.turns[-1].answer += text
+            self.turns[-1].replies.append(text)
         elif role in ("system", "developer") and text.strip():
             self.context.append(text)
         if role in ("user", "assistant", "tool"):

@@ -17,6 +17,7 @@ from runwire.runtime.records import SessionKey, Wait, load
 from runwire.runtime.sessions import Edit
 
 TICKET = r"((?:apr|req)_[0-9a-f]{24})\.([0-9]{1,15})"
+_MOST_REPLIES = 1000
 
 
 class Reply(Struct):
@@ -33,6 +34,8 @@ class Reply(Struct):
 async def answer(call: Call, key: SessionKey, replies: list[Reply]) -> Place:
     """Give the replies, the decisions all or none, and say where their client goes on reading."""
     runtime, user = call.runtime, call.user
+    if len(replies) > _MOST_REPLIES:
+        raise Problem("too_large", f"A request may answer {_MOST_REPLIES} questions at most.")
     session = await runtime.sessions.read(key, user)
     asked: list[tuple[Wait, Reply]] = []
     seen = 0

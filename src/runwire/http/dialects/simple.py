@@ -52,7 +52,7 @@ async def simple_stream(call: Call, body: SimplePrompt) -> Response:
     sent = await intake.send(
         key, call.user, Submission(text=body.user_prompt, attachments=files, attached=True)
     )
-    place = Place(key, sent.run_id, sent.run_version, sent.after_sequence)
+    place = Place(key, sent.run_id, sent.run_version, sent.after_sequence, seen=sent.after_sequence)
     return await _Simple(call, place, now_ms()).respond()
 
 

@@ -147,7 +147,8 @@ class Translator(ABC):
                 elif entry.type == "retract" and isinstance(data := entry.data(), e.Retract):
                     self.withdrawn.update(data.part_ids)
                 self.frames.clear()
-                self.ended = False
+            # The client's last response closed whatever it had open.
+            self._part, self.ended = None, False
         start = max(place.after, place.seen or 0)
         self.stream = Stream(runtime, place.key, session, start, self.until, version=place.version)
         return self.stream
@@ -186,7 +187,7 @@ class Translator(ABC):
             self.end_part()
             self.paused()
         else:
-            self.fail(Fault(410, "gone", "The run has ended, or its session was deleted."))
+            self.fail(Fault(410, "gone", "The run has moved on, or its session was deleted."))
         return self._take()
 
     def fail(self, fault: Fault) -> None:

@@ -109,7 +109,7 @@ class GraphAgent(BaseAgent):
                     await run.say(str(message.text))
         elif over:
             await run.say(hooks.output(result.value))
-        return Leg(await thread.save(final=over), pending, list(next_nodes), recorder.calls)
+        return Leg(await thread.save(final=over), pending, list(next_nodes), recorder.progress)
 
 
 def _messages(state: Any) -> list[BaseMessage]:

@@ -35,7 +35,7 @@ async def answer(
 
 async def _confirm(run: Run, leg: Leg, pending: Pending, by: Approvers) -> bool:
     value = pending.value
-    for open_ in leg.calls.values():
+    for open_ in leg.progress.calls.values():
         if pending.id in open_.interrupts:
             reason = value if isinstance(value, str) else msgspec.json.encode(value).decode()
             return bool(await run.approve(open_.call.name, _arguments(open_), by=by, reason=reason))
@@ -63,7 +63,7 @@ async def _review(run: Run, leg: Leg, request: dict[str, Any], by: Approvers) ->
     for action in request["action_requests"]:
         name, arguments = action["name"], action["args"]
         card = await run.card("toolCall", name=name, arguments=arguments)
-        for open_ in leg.calls.values():
+        for open_ in leg.progress.calls.values():
             if (open_.call.name, _arguments(open_), open_.card) == (name, arguments, None):
                 open_.card = card.part_id
                 break
@@ -73,7 +73,9 @@ async def _review(run: Run, leg: Leg, request: dict[str, Any], by: Approvers) ->
 
 async def may_go_on(run: Run, leg: Leg, by: Approvers) -> bool:
     """Whether a person lets the graph past a breakpoint."""
-    calls = [{"name": o.call.name, "arguments": _arguments(o)} for o in leg.calls.values() if not o.result]
+    calls = [
+        {"name": o.call.name, "arguments": _arguments(o)} for o in leg.progress.calls.values() if not o.result
+    ]
     return bool(await run.approve(", ".join(leg.next), {"calls": calls} if calls else {}, by=by))
 
 

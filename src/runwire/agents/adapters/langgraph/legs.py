@@ -25,11 +25,21 @@ class OpenCall(Struct):
     result: Message | None = None
 
 
+class Progress(Struct):
+    """What one leg's recorder hands on to the next."""
+
+    # By the provider's ids.
+    calls: dict[str, OpenCall] = field(default_factory=dict)
+    # The ids, and digests of the texts, of messages that the user has been told.
+    said: set[str] = field(default_factory=set)
+    # What each unfinished task has said, to take back if it starts again.
+    parts: dict[str, list[str]] = field(default_factory=dict)
+
+
 class Leg(Struct):
     # The key of the graph's saved state.
     state: str
     pending: list[Pending]
     # The nodes that a breakpoint holds back.
     next: list[str]
-    # By the provider's ids.
-    calls: dict[str, OpenCall]
+    progress: Progress

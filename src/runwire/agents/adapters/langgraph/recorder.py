@@ -5,6 +5,7 @@ them the runtime works out the turn's history, and which calls have an unknown o
 """
 
 import time
+from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -13,7 +14,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
-from runwire.agents.adapters.langgraph.legs import Leg, OpenCall
+from runwire.agents.adapters.langgraph.legs import Leg, OpenCall, Progress
 from runwire.models import failures
 from runwire.models.base import ModelError
 from runwire.models.draft import new_call_id
@@ -24,7 +25,7 @@ from runwire.protocol.text import clip
 from runwire.runtime.branches import Branch
 from runwire.runtime.run import Run
 from runwire.runtime.transcript import ModelInput, ToolInput, result_text
-from runwire.runtime.values import describe
+from runwire.runtime.values import describe, fingerprint
 
 
 class _Span(NamedTuple):
@@ -48,17 +49,15 @@ class Recorder:
         self._tools: dict[UUID, OpenCall] = {}
         # The model calls that speak to the user, and whether each has begun to.
         self._speaking: dict[UUID, bool] = {}
-        # The task of each call, and what each task has said, to take back if it is tried again.
-        self._node_of: dict[UUID, str] = {}
-        self._parts: dict[str, list[str]] = {}
+        # The task of each node, and of each model call that is part of the conversation.
+        self._task_of: dict[UUID, str] = {}
         # What calls that broke off have said, to take back if another follows.
         self._broken: list[str] = []
         self._failure: tuple[BaseException, str] | None = None
-        self._said: set[str] = set()
-        self.calls = last.calls if last else {}
+        self.progress = deepcopy(last.progress) if last else Progress()
 
     def has_said(self, message: AIMessage) -> bool:
-        return message.id in self._said or _text(message) in self._said
+        return not self.progress.said.isdisjoint(_marks(message))
 
     def refusal(self, error: Exception) -> ModelError | None:
         """The error in words for a user, if it is a provider's refusal of a model call."""
@@ -68,14 +67,17 @@ class Recorder:
         return None
 
     def node_started(self, id_: UUID, name: str, task: str) -> None:
-        # A task that starts twice in one leg is being retried.
-        if parts := self._parts.pop(task, None):
+        # A task starts again when it is retried, and after its interrupt.
+        if parts := self.progress.parts.pop(task, None):
             self._output.emit(e.Retract(parts))
+        self._task_of[id_] = task
         self._nodes[id_] = clip(name, 200), time.monotonic()
         self._output.emit(e.Node(self._nodes[id_][0], "started", id_.hex))
 
     def node_ended(self, id_: UUID, error: BaseException | None) -> None:
         if node := self._nodes.pop(id_, None):
+            if error is None:
+                self.progress.parts.pop(self._task_of[id_], None)
             # An interrupt, or a jump to the parent graph, leaves a node as an exception.
             failed = error and not isinstance(error, GraphBubbleUp)
             self._output.emit(
@@ -91,7 +93,7 @@ class Recorder:
                 self._output.emit(e.Retract(self._broken))
                 self._broken = []
             logged = ModelInput(model, "graph", self._news(given), main=True)
-            self._node_of[id_] = task
+            self._task_of[id_] = task
             if self._speaks:
                 self._speaking[id_] = False
         logged.instructions = "\n\n".join(_text(m) for m in given if isinstance(m, SystemMessage))
@@ -106,14 +108,14 @@ class Recorder:
             if not isinstance(message, ToolMessage):
                 break
             # A call that no tool took, such as a rejected one, is answered only here.
-            if open_ := self.calls.get(message.tool_call_id):
+            if open_ := self.progress.calls.get(message.tool_call_id):
                 open_.result = open_.result or Message(
                     "tool", _text(message), call_id=open_.call.id, status="failed"
                 )
-        for key, open_ in list(self.calls.items()):
+        for key, open_ in list(self.progress.calls.items()):
             if open_.result:
                 news.append(open_.result)
-                del self.calls[key]
+                del self.progress.calls[key]
         return news
 
     def token(self, id_: UUID, message: BaseMessage) -> None:
@@ -133,13 +135,13 @@ class Recorder:
         if self._speaking.get(id_) is False:
             self.token(id_, message)
         if id_ in self._speaking:
-            self._said.update(filter(None, [message.id, _text(message)]))
+            self.progress.said.update(_marks(message))
         calls = [
             ToolCall(new_call_id(), c["name"], wire.dumps(c["args"]).decode()) for c in message.tool_calls
         ]
-        if id_ in self._node_of:
+        if id_ in self._task_of:
             for theirs, call in zip(message.tool_calls, calls, strict=True):
-                self.calls[theirs["id"] or call.id] = OpenCall(call)
+                self.progress.calls[theirs["id"] or call.id] = OpenCall(call)
         counted = message.usage_metadata
         usage = e.Usage(counted["input_tokens"], counted["output_tokens"]) if counted else e.Usage()
         reason = str(message.response_metadata.get("finish_reason") or "stop")
@@ -151,9 +153,9 @@ class Recorder:
             output=Reply(Message("assistant", text, calls=calls), reason, usage),
             usage=usage,
         )
-        if id_ in self._node_of:
+        if id_ in self._task_of:
             self._run.finish_reason = reason if reason == "length" else "stop"
-            self._parts.setdefault(self._node_of[id_], []).extend(end.keeps)
+            self.progress.parts.setdefault(self._task_of[id_], []).extend(end.keeps)
 
     def model_failed(self, id_: UUID, error: BaseException) -> None:
         self._failure = error, self._spans[id_].start.input.model
@@ -161,7 +163,7 @@ class Recorder:
 
     def tool_started(self, id_: UUID, name: str, arguments: dict[str, Any], their_id: str | None) -> None:
         shown = to_jsonable_python(arguments, fallback=str)
-        open_ = self.calls.get(their_id or "")
+        open_ = self.progress.calls.get(their_id or "")
         if (
             open_ is None
             or open_.call.name != name
@@ -215,6 +217,11 @@ class Recorder:
         end = e.Step(start.key, start.name, start.kind, phase, duration_ms=_since(began), **outcome)
         self._output.record(end, branch, whole=True)
         return end
+
+
+def _marks(message: AIMessage) -> list[str]:
+    """A node may copy a reply into a message with another id."""
+    return [fingerprint(_text(message)), *filter(None, [message.id])]
 
 
 def _text(message: BaseMessage) -> str:

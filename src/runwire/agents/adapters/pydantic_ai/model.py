@@ -15,7 +15,7 @@ from runwire.agents.adapters.strands import Strands
 from runwire.models.base import ToolSpec
 from runwire.models.providers.history import from_pydantic
 from runwire.protocol import events as e
-from runwire.protocol.messages import Message, Reply, ToolCall
+from runwire.protocol.messages import Message, Reply
 from runwire.protocol.views import TextPart
 from runwire.runtime.run import Run
 from runwire.runtime.steps import StepSpec
@@ -70,8 +70,6 @@ class ModelCalls:
         self.asked: Sequence[Any] = ()
         self.last = Message("assistant")
         self.gave_output_by_tool = False
-        # The last reply's calls by the provider's ids, and their results by ours.
-        self.calls: dict[str, ToolCall] = {}
         self.results: dict[str, Message] = {}
 
     async def make(
@@ -90,7 +88,6 @@ class ModelCalls:
         if set_up != self._set_up:
             given.instructions, given.tools = self._set_up = set_up
         self.messages += given.messages
-        self.calls, self.results = {}, {}
 
         async def stream() -> Reply:
             branch = self._run.branch()
@@ -109,9 +106,8 @@ class ModelCalls:
         recorded = await self._strands.inside("model", step)
         (response,) = pai.ModelMessagesTypeAdapter.validate_python(recorded.native)
         assert isinstance(response, pai.ModelResponse)
-        asked = _work(response, parameters).tool_calls
-        self.last, self.gave_output_by_tool = recorded.message, len(asked) < len(response.tool_calls)
-        self.calls = {part.tool_call_id: call for part, call in zip(asked, self.last.calls, strict=True)}
+        self.last = recorded.message
+        self.gave_output_by_tool = len(self.last.calls) < len(response.tool_calls)
         self.messages.append(self.last)
         return response
 
@@ -123,17 +119,17 @@ class ModelCalls:
         if end and end.error:
             self.retract_last()
             return []
-        if not self.calls:
+        if not self.last.calls:
             feedback = [part for part in self.asked if isinstance(part, pai.RetryFeedbackPart)]
             if feedback:
                 self.retract_last()
             return [Message("user", f"[That answer was refused: {part.content}]") for part in feedback]
         returned = {part.tool_call_id: part for part in self.asked if isinstance(part, pai.ToolReturnPart)}
-        for id_, call in self.calls.items():
+        for id_ in (call.id for call in self.last.calls if call.id not in self.results):
             # A call that never came to us was refused by Pydantic AI itself, such as for its arguments.
             text = returned[id_].model_response_str() if id_ in returned else "The call was not made."
-            self.results.setdefault(call.id, Message("tool", text, call_id=call.id, status="failed"))
-        return [self.results.get(c.id) or Message("tool", "Not made.", call_id=c.id) for c in self.last.calls]
+            self.results[id_] = Message("tool", text, call_id=id_, status="failed")
+        return [self.results[call.id] for call in self.last.calls]
 
     def retract_last(self) -> None:
         attempt = self._run.attempt
@@ -168,7 +164,11 @@ def _work(response: pai.ModelResponse, parameters: ModelRequestParameters) -> pa
 
 
 def _record(response: pai.ModelResponse, parameters: ModelRequestParameters, model: str) -> Reply:
-    calls, extra = from_pydantic(_work(response, parameters), SteppedModel.ORIGIN)
+    work = _work(response, parameters)
+    calls, extra = from_pydantic(work, SteppedModel.ORIGIN)
+    for part, call in zip(work.tool_calls, calls, strict=True):
+        # Providers reuse their ids, and later turns will have ours.
+        part.tool_call_id = call.id
     message = Message("assistant", response.text or "", [], response.thinking or "", calls, extra)
     usage = e.Usage(response.usage.input_tokens, response.usage.output_tokens)
     native = pai.ModelMessagesTypeAdapter.dump_python([response], mode="json")

@@ -48,19 +48,20 @@ class ToolCalls:
 
     def take_over_approvals(self, requests: DeferredToolRequests) -> DeferredToolResults:
         """Let the calls on as far as `execute`, which asks before it runs them."""
-        self._gated.update(self._ours(part).id for part in requests.approvals)
+        self._gated.update(part.tool_call_id for part in requests.approvals)
         return requests.build_results(approve_all=True)
 
     def _ours(self, part: pai.ToolCallPart) -> ToolCall:
         """A call that no reply of the model holds, such as one that another tool makes, gets an id too."""
-        known = self._model.calls.get(part.tool_call_id)
-        id_ = known.id if known else f"call_{fingerprint(part.tool_name, part.args_as_json_str())}"
+        id_ = part.tool_call_id
+        if all(call.id != id_ for call in self._model.last.calls):
+            id_ = f"call_{fingerprint(part.tool_name, part.args_as_json_str())}"
         return ToolCall(id_, part.tool_name, part.args_as_json_str())
 
     async def execute(self, part: pai.ToolCallPart, body: Body) -> Any:
         run, call, model = self._run, self._ours(part), self._model
         tool = _Borrowed(call, body, call.name in self._rules.repeatable)
-        if call.id in self._gated:
+        if part.tool_call_id in self._gated:
             tool.approval = Approval(by=self._rules.approvers)
 
         async def answer() -> Message:

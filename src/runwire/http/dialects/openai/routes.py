@@ -16,7 +16,7 @@ from runwire.http.routing import AgentId, Call, GuardedRoute, respond
 from runwire.protocol.errors import Problem
 from runwire.runtime.intake import Submission
 from runwire.runtime.records import SessionKey, new_id
-from runwire.runtime.sessions import SYSTEM
+from runwire.runtime.sessions import SYSTEM, check_owner
 
 log = logging.getLogger("runwire")
 
@@ -181,6 +181,7 @@ async def _answers_to_stored_pause(call: Call, key: SessionKey, text: str) -> li
     session = await runtime.sessions.read(key, SYSTEM)
     if not (session.active and (run := session.active[0]).status == "paused"):
         return []
+    check_owner(key, session, call.user)
     mine = [id_ for id_, pending in run.waits.items() if pending.asks(call.user)]
     answers = prompts.read(
         text, prompts.Pause(key.session_id, [f"{id_}.{head}" for id_ in mine or run.waits])
