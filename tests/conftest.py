@@ -32,7 +32,7 @@ def pytest_generate_tests(metafunc):
     suite = metafunc.definition.path.relative_to(Path(__file__).parent).parts[0]
     if "store_kind" in metafunc.fixturenames and suite in ON_BOTH_STORES:
         chosen = metafunc.config.getoption("store")
-        metafunc.parametrize("store_kind", [chosen] if chosen else ["sqlite"])
+        metafunc.parametrize("store_kind", [chosen] if chosen else ["sqlite", "redis"])
 
 
 @pytest.fixture
@@ -88,16 +88,21 @@ class Served(Api):
 
 
 @pytest.fixture
-async def serve(tmp_path, store_url, http):
+async def serve(request, tmp_path, store_url, http):
     """`api = await serve(agent, ..., flush_ms=0)` starts a real server on loopback."""
+
+    class Server(LoopbackServer):
+        async def start(self):
+            if redis:
+                redis.end_leases(store_url)
+            await super().start()
+
+    redis = request.getfixturevalue("redis") if store_url.startswith("redis") else None
     async with AsyncExitStack() as stack:
 
         async def start(*agents, **options):
             defaults = {"api_key": KEY, "jwt_secret": JWT_SECRET, "flush_ms": 10, "drain_s": 0}
-            if store_url.startswith("redis"):
-                # After a crash, runs wait for their leases to end.
-                defaults["lease_s"] = 0.5
             app = Runwire(agents, **defaults | {"store": store_url, "data_dir": tmp_path} | options)
-            return Served(http, await stack.enter_async_context(LoopbackServer(app)))
+            return Served(http, await stack.enter_async_context(Server(app)))
 
         yield start

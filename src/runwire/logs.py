@@ -25,7 +25,12 @@ class TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         first, newline, rest = scrub(super().format(record)).partition("\n")
         return "".join(
-            [first, *(f" {name}={value}" for name, value in _fields(record).items()), newline, rest]
+            [
+                first,
+                *(f" {name}={json.dumps(value)}" for name, value in _fields(record).items()),
+                newline,
+                rest,
+            ]
         )
 
 

@@ -1,8 +1,9 @@
 """OpenTelemetry spans, named by the GenAI conventions. They hold no prompts, arguments or answers."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from opentelemetry import trace
 
@@ -38,6 +39,12 @@ def span(operation: str, subject: str, attributes: Attributes) -> Iterator[trace
 def fail(current: trace.Span, kind: str) -> None:
     current.set_attribute("error.type", kind)
     current.set_status(trace.StatusCode.ERROR)
+
+
+def has_secret_query(scope: Mapping[str, Any]) -> bool:
+    """FastAPI's span for a request quotes its query, which can hold a ticket or a platform's token."""
+    query = scope.get("query_string", b"")
+    return b"ticket=" in query or (bool(query) and "/v1/channels/" in scope["path"])
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pytest
 
 from runwire import SetupError
 from runwire.settings import Settings
-from runwire.store import copying, store_for
+from runwire.store import copying
 from runwire.store.base import Change, StoreError
 from runwire.store.sqlite import SQLiteStore
 from tests.support.process import RUNWIRE, environment
@@ -25,8 +25,8 @@ async def command(*arguments):
     return await asyncio.to_thread(subprocess.run, words, env=environment(), capture_output=True, text=True)
 
 
-def copy(source, target):
-    return copying.copy(store_for(Settings(store=source)), store_for(Settings(store=target)))
+def copy(source, target, from_blobs=None, to_blobs=None):
+    return copying.copy(Settings(store=source, blobs=from_blobs), Settings(store=target, blobs=to_blobs))
 
 
 async def test_everything_survives_a_trip_through_redis_and_back(serve, store_url, redis, tmp_path):
@@ -51,6 +51,8 @@ async def test_everything_survives_a_trip_through_redis_and_back(serve, store_ur
     api = await serve(clerk, store=middle, blobs=blobs)
     assert await everything(api) == before
     await api.server.stop()
+    with pytest.raises(SetupError, match="Give that as --from-blobs"):
+        await copy(middle, back)
     assert (await command(middle, back, "--from-blobs", blobs)).returncode == 0
 
     api = await serve(clerk, store=back)
@@ -71,7 +73,10 @@ async def test_a_copy_that_could_lose_or_mix_data_is_refused(store_url, redis, t
             await copy(source, store_url)
     await copy(source, store_url)
     with pytest.raises(SetupError, match="already holds data"):
-        await copy(store_url, source)
+        await copy(store_url, source, to_blobs=str(tmp_path / "blobs"))
+    with pytest.raises(SetupError, match="Leave out --from-blobs"):
+        await copy(store_url, redis.url(), from_blobs=str(tmp_path / "blobs"))
+    assert not (tmp_path / "blobs").exists()
     assert "no store at" in (await command(f"sqlite:///{tmp_path}/typo.db", redis.url())).stderr
 
 

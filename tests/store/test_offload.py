@@ -145,6 +145,15 @@ async def test_a_node_with_another_place_or_none_is_refused(serve, tmp_path):
         await serve(quiet)
 
 
+async def test_it_cannot_be_turned_on_beside_a_node_that_runs_without_it(serve, redis, tmp_path):
+    async def quiet(run): ...
+
+    plain = await serve(quiet, store=(url := redis.url()))
+    await plain.chat("quiet").ask()
+    with pytest.raises(SetupError, match="Stop all nodes"):
+        await serve(quiet, store=url, blobs=str(tmp_path / "b"))
+
+
 async def test_a_wrong_secret_a_missing_bucket_and_an_unknown_scheme_are_named(redis, bucket, monkeypatch):
     with pytest.raises(SetupError, match="a folder, or s3://"):
         await Opened(redis.url(), blobs="ftp://127.0.0.1/x").open()

@@ -30,15 +30,29 @@ class Redis(Service):
         """A new, empty store."""
         return f"redis://{login}127.0.0.1:{self.port}?prefix=t{next(self._prefixes)}"
 
-    def call(self, *command):
-        reader = hiredis.Reader(notEnoughData=...)
-        with socket.create_connection(("127.0.0.1", self.port), timeout=30) as connection:
-            connection.sendall(hiredis.pack_command(command))
-            while (reply := reader.gets()) is ...:
-                if not (data := connection.recv(1 << 20)):
-                    raise ConnectionError
-                reader.feed(data)
-        return reply
+    def end_leases(self, url):
+        """If no process has this store open, spare the next one the wait for the dead one's leases."""
+        prefix = url.rpartition("=")[2]
+        if self.call("PUBSUB", "NUMSUB", f"{prefix}:0:work")[1] == 0:
+            for queue in self.call("KEYS", f"{prefix}:work:*"):
+                for key in self.call("HKEYS", queue):
+                    if self.call("HGET", queue, key).startswith(b"1"):
+                        self.call("ZADD", queue.replace(b":work:", b":due:", 1), 0, key)
 
-    def info(self, name):
-        return dict(line.partition(":")[::2] for line in self.call("INFO", "all").decode().splitlines())[name]
+    def call(self, *command):
+        return call(self.port, *command)
+
+
+def call(port, *command):
+    reader = hiredis.Reader(notEnoughData=...)
+    with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+        connection.sendall(hiredis.pack_command(command))
+        while (reply := reader.gets()) is ...:
+            if not (data := connection.recv(1 << 20)):
+                raise ConnectionError
+            reader.feed(data)
+    return reply
+
+
+def info(port, name):
+    return dict(line.partition(":")[::2] for line in call(port, "INFO").decode().splitlines())[name]

@@ -21,16 +21,13 @@ def copy(
     import asyncio
 
     from runwire.settings import Settings
-    from runwire.store import copying, store_for
+    from runwire.store import copying
 
     if source == target:
         raise SetupError("The source and the target are the same store.")
     # Opening it would create it.
     if (path := source.removeprefix("sqlite:///")) != source and not Path(path).is_file():
         raise SetupError(f"There is no store at {path}.")
-    stores = [
-        store_for(Settings.load(store=url, blobs=blobs))
-        for url, blobs in ((source, from_blobs), (target, to_blobs))
-    ]
-    counts = asyncio.run(copying.copy(*stores))
+    old, new = Settings.load(store=source, blobs=from_blobs), Settings.load(store=target, blobs=to_blobs)
+    counts = asyncio.run(copying.copy(old, new))
     print(f"Copied {', '.join(f'{name}: {count:,}' for name, count in counts.items())}.")

@@ -166,6 +166,9 @@ class Store(ABC):
             raise SetupError(
                 "This store keeps its large payloads elsewhere. Give the same --blobs as before."
             )
+        if not with_blobs:
+            # This process could not read a pointer, so no other may begin to write them.
+            self.attend(META, 0, True)
 
     # The rest matters only to a shared store.
 

@@ -2,38 +2,70 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack
+from contextlib import asynccontextmanager
 
 from runwire.protocol.errors import SetupError
 from runwire.protocol.wire import Entry
-from runwire.store.base import COPYING, META, PAGE_BYTES, Change, Inventory, Record, Store, StoreError
+from runwire.settings import Settings
+from runwire.store import store_for
+from runwire.store.base import (
+    COPYING,
+    META,
+    OFFLOADED,
+    PAGE_BYTES,
+    Change,
+    Inventory,
+    Record,
+    Store,
+    StoreError,
+)
 
 _PAGE = 1000
 _LAST = "\U0010ffff"
 
 
-class Deaf:
+class _Deaf:
     def appended(self, log: str, head: int, entries: Sequence[Entry]) -> None: ...
     def touched(self, log: str) -> None: ...
     def scheduled(self, queue: str) -> None: ...
     def glanced(self, log: str, version: int) -> None: ...
 
 
-async def copy(source: Store, target: Store) -> Counter[str]:
+async def copy(source: Settings, target: Settings) -> Counter[str]:
     """Gives how many of each thing there were. Until it returns, no server will start on the target."""
     try:
-        async with AsyncExitStack() as stack:
-            for store in (source, target):
-                await store.open(Deaf())
-                stack.push_async_callback(store.close)
-                await store.check_whole()
-                if store is source and _is_empty(names := await source.inventory()):
-                    raise SetupError("The source is empty. Check its path, or its database and prefix.")
-            if not _is_empty(await target.inventory()):
-                raise SetupError("The target already holds data. Copy into an empty store.")
-            return await _transfer(source, target, names)
+        await _check(source, target)
+        async with _opened(source) as old, _opened(target) as new:
+            return await _transfer(old, new, await old.inventory())
     except StoreError as error:
         raise SetupError(f"The copy failed. {error}.") from None
+
+
+@asynccontextmanager
+async def _opened(settings: Settings) -> AsyncIterator[Store]:
+    store = store_for(settings)
+    await store.open(_Deaf())
+    try:
+        yield store
+    finally:
+        await store.close()
+
+
+async def _check(source: Settings, target: Settings) -> None:
+    """Look without the blob storage, since to open a store with one ties the two together."""
+    async with _opened(source.model_copy(update={"blobs": None})) as store:
+        await store.check_whole(with_blobs=True)
+        if _is_empty(await store.inventory()):
+            raise SetupError("The source is empty. Check its path, or its database and prefix.")
+        (offloaded,) = await store.get(META, [OFFLOADED])
+        if offloaded and not source.blobs:
+            raise SetupError("The source keeps its large payloads elsewhere. Give that as --from-blobs.")
+        if source.blobs and not offloaded:
+            raise SetupError("The source has never had --blobs. Leave out --from-blobs.")
+    async with _opened(target.model_copy(update={"blobs": None})) as store:
+        await store.check_whole(with_blobs=bool(target.blobs))
+        if not _is_empty(await store.inventory()):
+            raise SetupError("The target already holds data. Copy into an empty store.")
 
 
 def _is_empty(names: Inventory) -> bool:

@@ -64,6 +64,8 @@ class OffloadingStore(Store):
     async def _identity(self) -> str:
         """Names this store's objects, and shows that every process was given the same place for them."""
         while not (identity := (await self._inner.get(META, [OFFLOADED]))[0]):
+            if await self._inner.attended(META, 0):
+                raise SetupError("a node without it is using this store. Stop all nodes to turn it on")
             identity = secrets.token_hex(8).encode()
             await self._objects.put(f"{identity.decode()}/runwire", identity)
             first = Change(
