@@ -6,6 +6,7 @@ from functools import cache, partial
 from fastapi import APIRouter, FastAPI, Response
 from starlette.middleware.cors import CORSMiddleware
 
+from runwire import tracing
 from runwire.http import dialects, openapi, problems
 from runwire.http.auth import Access
 from runwire.http.routes import chat, console, files, health, listings, sign_in, trajectory
@@ -22,6 +23,7 @@ def build_api(runtime: Runtime, access: Access, routers: Sequence[APIRouter] = R
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"operation_spans": False, "exclude": tracing.has_secret_query},
         default_response_class=Response,
         generate_unique_id_function=lambda route: route.name,
     )
