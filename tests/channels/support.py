@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import re
 from dataclasses import dataclass
 
@@ -6,7 +7,10 @@ from runwire import RunError, agent
 from tests.channels.simulators.base import Simulator
 from tests.support.api import Api, eventually
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 3
+# One red pixel.
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+)
 
 
 def chinese(characters):

@@ -1,12 +1,16 @@
 """Sessions, commands, files and approvals, as a chat's users meet them."""
 
 import asyncio
+import base64
+import json
 
+from runwire import Agent, tool
 from runwire.store.base import StoreError
 from tests.channels.simulators import QQ, Bridge, WeComBot
 from tests.channels.simulators.base import Message, faults
 from tests.channels.support import PNG, code_in, deliveries, only_chat, sessions
 from tests.support.api import Api, data_of, eventually, token
+from tests.support.fake_model import Call, Think
 
 
 async def test_new_forgets_the_history_and_stop_cancels(connect):
@@ -73,7 +77,7 @@ async def test_the_api_cannot_reach_or_claim_a_chat_session(connect):
     assert platform.shown["ann"] == ["Echo: hi", "Echo: again"]
 
 
-async def test_a_file_is_acknowledged_first_survives_a_crash_and_keeps_its_place(connect, simulators):
+async def test_a_file_is_acknowledged_first_survives_a_crash_and_keeps_its_place(connect):
     class Slow(Bridge):
         asked, answer = asyncio.Event(), asyncio.Event()
 
@@ -82,14 +86,17 @@ async def test_a_file_is_acknowledged_first_survives_a_crash_and_keeps_its_place
             await self.answer.wait()
             return await super()._file(request)
 
-    platform, api, _ = await connect(Slow)
+    platform, api, _ = await connect(Slow, server={"max_queued_runs": 2})
     await platform.say("ann", image=PNG)
     await platform.say("ann", "what is it?")
+    await platform.say("ann", "one too many")
+    await deliveries(api, "delivered")
     await platform.asked.wait()
     await api.restart(crash=True)
     platform.answer.set()
     await platform.sees("ann", "Echo")
-    assert platform.shown["ann"] == ["image/png, intact: True", "Echo: what is it?"]
+    assert "Too many" in platform.shown["ann"][0]
+    assert platform.shown["ann"][1:] == ["image/png, intact: True", "Echo: what is it?"]
 
 
 async def test_a_file_at_a_private_address_is_not_fetched(connect):
@@ -216,3 +223,23 @@ async def test_arguments_cannot_hide_in_markup(connect):
     platform, _, _ = await connect(WeComBot, agent=tricky)
     await platform.say("ann", "go")
     assert r'"to": "\u0060\u0060\u0060\n\u003c!-- x -->\u202e a < b"' in await platform.sees("ann", "mail")
+
+
+async def test_a_models_image_gated_tool_and_answer_but_not_its_thinking(connect, fake):
+    refunds = []
+
+    @tool(approval=True)
+    async def refund(amount: int) -> str:
+        """Refund an order."""
+        refunds.append(amount)
+        return "Refunded."
+
+    fake.reply(Think("They look cross."), Call("refund", {"amount": 5}))
+    fake.reply(Think("Be nice."), "All ", "done.")
+    platform, _, _ = await connect(QQ, agent=Agent("helper", model=fake.model(), tools=[refund]))
+    await platform.say("ann", "It is broken", image=PNG)
+    code = code_in(await platform.sees("ann", "需要确认：refund"))
+    await platform.say("ann", f"同意{code}")
+    await platform.sees("ann", "done")
+    assert (platform.shown["ann"][1:], refunds) == (["All done."], [5])
+    assert base64.b64encode(PNG).decode() in json.dumps(fake.requests)

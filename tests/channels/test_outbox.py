@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 
+import pytest
 from aiohttp import web
 
 from runwire.channels import Callback
@@ -168,3 +169,14 @@ async def test_callbacks_tell_of_questions_and_endings_in_order(simulators, serv
     assert [run["status"] for run in (await chat.snapshot())["runs"]] == ["completed", "failed", "cancelled"]
     assert (await chat.replay())[-1]["data"] == {"state": "cancelled"}
     assert not backend.violations
+
+
+@pytest.mark.parametrize("kind", [WeComApp, QQ], ids=lambda kind: kind.__name__)
+async def test_a_token_is_replaced_before_it_expires(connect, kind):
+    platform, api, _ = await connect(kind)
+    # The platform would still take it, so only the clock can make the channel ask for another.
+    platform.token_life_s, platform.takes = 0, lambda token: True
+    for number in range(2):
+        await platform.say("ann", "hi")
+        await deliveries(api, "delivered", number + 1)
+    assert platform.token_requests == 2

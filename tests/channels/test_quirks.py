@@ -81,7 +81,8 @@ async def test_an_unverified_account_hands_answers_over_on_the_next_message(conn
     assert platform.shown["ann"] == (["正在处理，请稍后回复 1 获取结果。"] if admits_it else [])
     helper.gate.set()
     while not "".join(platform.shown["ann"]).endswith(chinese(1000)[-20:]):
-        await deliveries(api, "held")
+        (held,) = await deliveries(api, "held")
+        assert ("48001" in held["cause"]) != admits_it
         await platform.say("ann", "1")
     answer = "".join(part for part in platform.shown["ann"] if "正在处理" not in part)
     assert answer.replace(MORE, "") == "First, " + chinese(1000)
@@ -106,6 +107,7 @@ async def test_plain_xml_and_entities_are_refused(connect, kind):
     assert (await platform.post(**platform.sealed(entities)))[0] == 400
     for junk in (b"", b"\xff", b'<?xml version="1.0" encoding="x"?><xml/>'):
         assert (await platform.post(data=junk))[0] == 400
+    assert (await platform.post(data=b"<a/>" * 20_000))[0] == 413
     event = xml.replace("<MsgType>text", "<Event>subscribe</Event><MsgType>event")
     assert (await platform.post(**platform.sealed(event)))[0] == 200
     platform.crypto.app_id = platform.crypto.corp_id = platform.crypto._id = "another-account"

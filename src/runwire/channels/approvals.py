@@ -5,9 +5,12 @@ import re
 import zlib
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from runwire.channels.base import Channel
-from runwire.channels.lanes import Content, Lane
+from runwire.channels.lanes import Content, Lane, open_waits
 from runwire.protocol import events as e
+from runwire.protocol import wire
 from runwire.protocol.errors import Problem
 from runwire.protocol.users import RESERVED, User
 from runwire.runtime import waits
@@ -54,7 +57,7 @@ def prompt(
     hidden = isinstance(wait.question, Approving) and wait.question.arguments != request.arguments
     if not own and (hidden or not (lane.group and here)):
         return channel.notice("approval_elsewhere", tool=request.tool), None
-    arguments = _plain(json.dumps(request.arguments, ensure_ascii=False, indent=1))
+    arguments = _plain(msgspec.json.format(wire.dumps(request.arguments), indent=1).decode())
     details = f"```\n{arguments}\n```" if channel.always_markdown else arguments
     details = f"{request.reason}\n{details}" if request.reason else details
     text = channel.notice(
@@ -102,12 +105,7 @@ async def decide_here(
     runtime: Runtime, channel: Channel, edit: Edit, lane: Lane, user: User, verdict: Verdict
 ) -> str | None:
     """Decide in the sender's own session. Gives the notice, "" for none, or `None` if it is no decision."""
-    pending = {
-        wait_id: pending
-        for run in edit.session.active
-        for wait_id, pending in run.waits.items()
-        if pending.kind == "approval"
-    }
+    pending = {wait_id: wait for wait_id, wait in open_waits(edit).items() if wait.kind == "approval"}
     if not (pending or verdict.code or lane.group):
         # In a direct chat, the word may be meant for the agent.
         return None

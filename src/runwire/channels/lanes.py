@@ -14,6 +14,7 @@ from runwire.channels.deliveries import Delivery
 from runwire.channels.messages import Dead, Expired, Failure, Hold, Inbound, Retry, Target, Unknown
 from runwire.protocol.deliveries import Status
 from runwire.protocol.text import clip, scrub
+from runwire.runtime.records import Pending
 from runwire.runtime.sessions import Edit
 
 _MOST_TARGETS = 32
@@ -168,6 +169,11 @@ class Lane(Struct, omit_defaults=True):
         seconds: float = channel.backoff_s * min(2 ** (failures - 1), longest) * random.uniform(0.5, 1)
         asked = min(failure.after_s, channel.give_up_s) if isinstance(failure, Retry) else 0
         return round((asked + seconds) * 1000)
+
+
+def open_waits(edit: Edit) -> dict[str, Pending]:
+    """The session's questions that can still be answered."""
+    return {id_: wait for run in edit.session.active if not run.cancel for id_, wait in run.waits.items()}
 
 
 def revive(edit: Edit, delivery: Delivery) -> None:

@@ -15,7 +15,7 @@ from runwire import metrics
 from runwire.channels import deliveries
 from runwire.channels.base import Channel
 from runwire.channels.deliveries import CONTENT, Delivery
-from runwire.channels.lanes import Answered, Content, Interrupted, Lane, Missed, revive
+from runwire.channels.lanes import Answered, Content, Interrupted, Lane, Missed, open_waits, revive
 from runwire.channels.leases import Leases, guarded, hold_session, patiently
 from runwire.channels.messages import Failure, Part, Unknown
 from runwire.channels.splitting import size, split
@@ -125,7 +125,7 @@ class Outbox:
     def _advance(self, edit: Edit, lane: Lane) -> int | None:
         """Take one step with the first delivery, or say when one can be taken."""
         channel, head, now = self._channel, lane.queue[0], edit.now
-        if head.wait_id and not any(head.wait_id in run.waits for run in edit.session.active):
+        if head.wait_id and head.wait_id not in open_waits(edit):
             self._withdraw(edit, lane)
         elif head.status == "held":
             lane.hold(edit, head.cause)
@@ -152,7 +152,7 @@ class Outbox:
                 lane.spend(channel, now)
                 self._begin(edit, lane, None)
             else:
-                lane.hold(edit, "The platform takes no message for this user until they write again.")
+                lane.hold(edit, head.cause or "The platform takes nothing for this user until they write.")
         return None
 
     def _withdraw(self, edit: Edit, lane: Lane) -> None:

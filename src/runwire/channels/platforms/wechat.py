@@ -39,8 +39,8 @@ class WeChat(WeixinChannel):
     def _check_mode(self) -> Self:
         if self.plain_mode == (self.aes_key is not None):
             raise ValueError("give `aes_key` for safe mode, or else set `plain_mode`")
-        if not (self.verified or self.passive_s):
-            raise ValueError("an account that is not verified needs `passive_s` to answer at all")
+        if not self.verified and (self.buttons or not self.passive_s):
+            raise ValueError("an account that is not verified needs `passive_s`, and can send no `buttons`")
         return self
 
     async def webhook(self, request: Request, inbox: Receiver) -> Response:
