@@ -11,9 +11,7 @@ from pathlib import Path
 
 from totals import find_currency, find_total, parse_amount
 
-from runwire import Agent, Attachment, Run, Runwire, agent
-from runwire.agents.documents import read_image
-from runwire.agents.knowledge import Knowledge
+from runwire import Agent, Attachment, Knowledge, Run, Runwire, agent, read_image
 
 assistant = Agent(
     "assistant",

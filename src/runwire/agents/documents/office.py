@@ -73,7 +73,8 @@ def spreadsheet(data: bytes) -> str:
     book, blocks = CalamineWorkbook.from_filelike(_archive(data)), []
     for sheet in book.sheets_metadata:
         if sheet.visible == SheetVisibleEnum.Visible:
-            rows = ([_cell(value) for value in row] for row in book.get_sheet_by_name(sheet.name).to_python())
+            values = book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python()
+            rows = ([_cell(value) for value in row] for row in values)
             if table := "\n".join(table_row(row) for row in rows if any(row)):
                 blocks.append(f"# {sheet.name}\n\n{table}")
     return _some("\n\n".join(blocks))

@@ -94,9 +94,6 @@ def serve() -> NoReturn:
     # Libraries print to stdout, so replies go through a private copy of it.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    if hasattr(os, "nice"):
-        # Where cores are short, streams come first.
-        os.nice(10)
     requests: queue.Queue[tuple[Callable[..., Any], tuple[Any, ...], bool]] = queue.Queue()
 
     def listen() -> NoReturn:

@@ -5,9 +5,9 @@ import hashlib
 import logging
 import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
+import anyio
 import watchfiles
 
 from runwire.agents.documents.worker import Worker, WorkerDied
@@ -35,6 +35,7 @@ class Folder(Retriever):
         self.unreadable: dict[str, str] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._indexer = self._searcher = Worker()
+        self._closing = asyncio.Event()
 
     async def start(self, settings: Settings) -> None:
         if not self.path.is_dir():
@@ -42,7 +43,7 @@ class Folder(Retriever):
         key = hashlib.blake2s(repr((FORMAT, self.path, self._model)).encode(), digest_size=8).hexdigest()
         self._index = Index(self.path, settings.data_dir.resolve() / "knowledge" / f"{key}.db", self._model)
         self._indexer, self._searcher = Worker(), Worker()
-        self._changed, self._settled = asyncio.Event(), asyncio.Event()
+        self._changed, self._settled, self._closing = asyncio.Event(), asyncio.Event(), asyncio.Event()
         # Whether the index has been checked, and has been through the whole folder since.
         self._whole = False
         self._failure: Exception | None = None
@@ -53,6 +54,8 @@ class Folder(Retriever):
 
     async def close(self) -> None:
         tasks, self._tasks = self._tasks, []
+        # Cancelling does not reach the watcher's thread, which would wait out its timeout.
+        self._closing.set()
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -86,8 +89,8 @@ class Folder(Retriever):
         while not (self._settled.is_set() or (self._whole and loop.time() > enough)):
             if self._progress and (run := current.get(None)):
                 run.progress(f"Indexed {self._progress.done:,} of {self._progress.total:,} files")
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._settled.wait(), 0.25)
+            with anyio.move_on_after(0.25):
+                await self._settled.wait()
         if self._failure:
             raise RunError(
                 "The documents cannot be searched now.", code="knowledge_unavailable", retryable=True
@@ -108,7 +111,9 @@ class Folder(Retriever):
             )
 
         try:
-            async for _ in watchfiles.awatch(root, watch_filter=matters, ignore_permission_denied=True):
+            async for _ in watchfiles.awatch(
+                root, watch_filter=matters, stop_event=self._closing, ignore_permission_denied=True
+            ):
                 self._refresh()
         except (OSError, RuntimeError) as error:
             log.warning("Cannot watch %s, so it is looked over every %d s: %s", self.path, RESCAN_S, error)
@@ -125,8 +130,8 @@ class Folder(Retriever):
             self._progress = None
             if not self._changed.is_set():
                 self._settled.set()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), RESCAN_S)
+                with anyio.move_on_after(RESCAN_S):
+                    await self._changed.wait()
 
     async def _update(self) -> None:
         thorough = not self._whole

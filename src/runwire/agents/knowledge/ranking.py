@@ -63,7 +63,7 @@ class _Keywords:
         self._terms = sorted(filter(self._counts.get, terms), key=self._counts.__getitem__)
 
     def shortlist(self, size: int) -> list[int]:
-        """The best by BM25, out of the passages that hold one of the rarest terms."""
+        """The best by BM25, of the passages with one of the rarest terms, and those with every term."""
         if not (terms := self._terms[:_MAX_TERMS]):
             return []
         rare, reach = 0, 0
@@ -76,7 +76,12 @@ class _Keywords:
             " AND +rowid IN (SELECT rowid FROM terms WHERE terms MATCH ?) ORDER BY bm25(terms, 2, 1) LIMIT ?",
             [_any_of(*terms), _any_of(*terms[:rare]), size],
         )
-        return [id_ for (id_,) in found]
+        ids = [id_ for (id_,) in found]
+        # FTS5's BM25 gives no weight to a word that half the passages hold, so it can miss a full match.
+        met = [need for need in self._needs if any(map(self._counts.get, need.terms))][:_MAX_TERMS]
+        everything = " AND ".join(f"({_any_of(*need.terms)})" for need in met)
+        found = self._db.execute("SELECT rowid FROM terms WHERE terms MATCH ? LIMIT ?", [everything, size])
+        return ids + [id_ for (id_,) in found if id_ not in ids]
 
     def shares(self, ids: list[int]) -> dict[int, float]:
         """How much of the query each passage holds, from 0 to 1. The rarer a word, the more it counts."""

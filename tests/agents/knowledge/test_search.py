@@ -1,0 +1,115 @@
+"""What a query finds. These build the index in this process, which is quicker."""
+
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runwire.agents.knowledge import indexing, ranking
+from runwire.agents.knowledge.index import Index
+from runwire.agents.knowledge.passages import SIZE, split
+
+FILES = {
+    "meals.md": "# Travel\n\n## Meals\n\nDinners are repaid, $60 a day.\n\n## Hotels\n\nRooms are repaid.",
+    "leave.txt": "Employees get 25 days of holiday. The café is NEAR the lobby, OR so they say.",
+    "zh/住宿.md": "出差住宿费每晚不超过六百元，须提供发\n票。目的地为北京的可上浮。",
+    "zh/宠物.txt": "办公室允许带猫，不允许带狗。门禁型号ＸＫ２００需要刷卡。",
+    "ja.txt": "東京のオフィスは九時に開きます。",
+    "hi.txt": "किताब मेज़ पर है",
+    "prices.csv": "Price list\nsku;item;price\n" + "".join(f"K{n};widget {n};{n}\n" for n in range(300)),
+}
+
+
+def build(root, files):
+    for name, text in files.items():
+        (root / "docs" / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / "docs" / name).write_text(text, "utf-8")
+    index = Index(root / "docs", root / "data" / "knowledge" / "index.db", None)
+    assert asyncio.run(indexing.update(index, True, lambda _: None)) == {}
+    return index
+
+
+@pytest.fixture(scope="module")
+def index(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("search"), FILES)
+
+
+@pytest.mark.parametrize(
+    ("query", "source"),
+    [
+        ("How much is repaid for dinner?", "meals.md"),
+        ("HOLIDAYS", "leave.txt"),
+        ("cafe", "leave.txt"),
+        ("leave", "leave.txt"),
+        ("住宿", "zh/住宿.md"),
+        ("请问出差的住宿标准是多少？", "zh/住宿.md"),
+        ("发票", "zh/住宿.md"),
+        ("目的", "zh/住宿.md"),
+        ("猫", "zh/宠物.txt"),
+        ("我的猫呢", "zh/宠物.txt"),
+        ("xk200", "zh/宠物.txt"),
+        ("オフィス", "ja.txt"),
+        ("किताब", "hi.txt"),
+        ("OR", "leave.txt"),
+        ('text:"holiday* NOT (lobby', "leave.txt"),
+        ("Unrelated words. " * 5000 + "What about holiday?", "leave.txt"),
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_the_best_passage(index, query, source):
+    assert ranking.search(index, query, 5)[0].source == source
+
+
+@pytest.mark.parametrize("query", ["", " ", '"', "*", "What is the zeppelin?", "火星的直径是多少", "\0"])
+def test_nothing_is_found_by_filler_or_punctuation(index, query):
+    assert ranking.search(index, query, 5) == []
+
+
+@given(st.text() | st.lists(st.sampled_from([*'"*^-+:(){}, ', "AND", "NOT", "NEAR", "day"])).map("".join))
+def test_a_query_is_never_syntax(index, query):
+    scores = [passage.score for passage in ranking.search(index, query, 3)]
+    assert len(scores) <= 3
+    assert scores == sorted(scores, reverse=True)
+    assert all(0 < score <= 1 for score in scores)
+
+
+def test_a_score_is_the_share_of_the_query_that_a_passage_holds(index):
+    def best(query):
+        return ranking.search(index, query, 1)[0]
+
+    assert (best("repaid dinners").score, best("repaid dinners").title) == (1, "Travel › Meals")
+    assert best("出差住宿").score == 1
+    assert best("dinner zeppelin").score == 0.5
+    assert best("widget zeppelin").score < 0.5
+
+
+def test_rows_keep_their_header(index):
+    [passage] = ranking.search(index, "K287", 5)
+    assert passage.text.startswith("Price list\nsku;item;price\n")
+    assert "\nK287;widget 287;287\n" in passage.text
+
+
+def test_common_words_still_rank_where_bm25_is_rationed(tmp_path, monkeypatch):
+    monkeypatch.setattr(ranking, "_BM25_BUDGET", 10)
+    files = {f"a{n}.txt": "refund form" for n in range(80)} | {f"b{n}.txt": "train form" for n in range(90)}
+    index = build(tmp_path, files | {"z.txt": "A refund for a train needs this form and no other."})
+    assert ranking.search(index, "train refund form", 1)[0].source == "z.txt"
+
+
+@given(
+    st.lists(st.sampled_from(["word ", "字", "。", "\n", "\n\n", ". ", "x" * 700, "长" * 300]), max_size=60)
+)
+def test_passages_are_bounded_and_lose_nothing(pieces):
+    text = "".join(pieces)
+    passages = [passage for _, passage in split(text, "a.txt")]
+    assert all(len(passage.encode()) <= SIZE for passage in passages)
+    assert "".join("".join(passages).split()) == "".join(text.split())
+
+
+def test_headings_tables_and_code():
+    table = "| a | b |\n" + "| 1 | 2 |\n" * 200
+    passages = list(split(f"# Top\n## Alone\n## Code\n```\n# no heading\n```\n# Rows\n\n{table}", "a.md"))
+    assert passages[:2] == [("Top › Alone", "Alone"), ("Top › Code", "```\n# no heading\n```")]
+    assert [(title, text[:10]) for title, text in passages[2:]] == [("Rows", "| a | b |\n")] * 2
+    assert sum(text.count("| 1 | 2 |") for _, text in passages) == 200
