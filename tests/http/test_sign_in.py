@@ -54,6 +54,18 @@ async def test_the_cookie_is_not_the_key_and_lasts_until_signing_out(serve):
     assert (await browser.get("/v1/me")).status == 401
 
 
+async def test_a_sign_in_holds_on_every_node(serve, redis):
+    store = redis.url()
+    one, two = await serve(echo, store=store), await serve(echo, store=store)
+    code = await new_code(one)
+    browser, _ = await sign_in(stranger(two), json={"code": code})
+    assert (await stranger(one).request("POST", "/v1/sign-in", json={"code": code})).status == 401
+    elsewhere = stranger(one, **browser.headers)
+    assert (await elsewhere.get("/v1/me")).status == 200
+    await browser.request("POST", "/v1/sign-out")
+    assert (await elsewhere.get("/v1/me")).status == 401
+
+
 async def test_a_new_key_signs_everyone_out(serve):
     api = await serve(echo)
     _, cookie = await sign_in(api)

@@ -28,7 +28,7 @@ async def test_two_tabs_on_one_approval(chat, tab, fake):
     await one.send("Refund it")
 
     await two.button("Edit").click()
-    for typed, complaint in (("lots", "must be a number"), ("[1]", "amount")):
+    for typed, complaint in (("lots", "must be a number"), ("[1]", "not of type")):
         await two.page.get_by_label("amount").fill(typed)
         await two.button("Approve").click()
         await expect(two.page.get_by_role("alert")).to_contain_text(complaint)

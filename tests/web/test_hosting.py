@@ -43,7 +43,9 @@ async def test_with_no_auth(serve, tab):
 
 
 async def test_mounted_under_a_prefix_with_the_hosts_cookie(tab, tmp_path):
-    inner = Runwire([whoami], auth=lambda request: request.cookies.get("login"), data_dir=tmp_path, drain_s=0)
+    inner = Runwire(
+        [whoami], auth=lambda request: request.cookies.get("login"), api_key=KEY, data_dir=tmp_path, drain_s=0
+    )
     host = Starlette(routes=[Mount("/tools/agents", inner)], lifespan=inner.lifespan)
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/tools/agents"
@@ -53,11 +55,17 @@ async def test_mounted_under_a_prefix_with_the_hosts_cookie(tab, tmp_path):
     try:
         console.page.on("request", lambda request: asked.append(request.url))
         await console.page.context.add_cookies([{"name": "login", "value": "ann", "url": url}])
+        (host_cookie,) = await console.page.context.cookies()
         await console.page.goto(url)
         await console.send("Who?")
         await expect(console.answers).to_have_text("You are ann")
         await expect(console.page.get_by_role("link", name="Trajectory")).to_have_count(0)
         assert [address for address in asked if not address.startswith(url)] == []
+
+        # The operator's cookie wins over the host's, and is not sent to the rest of the host.
+        await console.page.goto(f"{url}/#code={await inner.access.sign_in_code(inner.runtime)}")
+        await expect(console.page.locator(".account")).to_contain_text("Operator")
+        assert await console.page.context.cookies(url.removesuffix("/agents")) == [host_cookie]
     finally:
         await console.page.close()
         server.should_exit = True

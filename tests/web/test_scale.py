@@ -5,17 +5,17 @@ import json
 
 from playwright.async_api import expect
 
-WATCH_TASKS = """() => {
-    window.longest = 0;
-    new PerformanceObserver(list => {
-        for (const task of list.getEntries()) window.longest = Math.max(window.longest, task.duration);
-    }).observe({type: "longtask"});
-}"""
+
+async def start_measuring(page):
+    await page.context.browser.start_tracing(page=page, categories=["toplevel"])
 
 
 async def report(page, what):
-    longest = await page.evaluate("window.longest")
-    print(f"\n{what}: the longest task took {f'{longest} ms' if longest else 'under 50 ms'}")
+    """In CPU time, which other work on the machine does not stretch."""
+    trace = json.loads(await page.context.browser.stop_tracing())["traceEvents"]
+    threads = {event["tid"] for event in trace if event.get("args", {}).get("name") == "CrRendererMain"}
+    longest = max(event.get("tdur", 0) for event in trace if event["tid"] in threads)
+    print(f"\n{what}: the page's longest task took {longest / 1000:.0f} ms of CPU")
 
 
 async def test_an_answer_of_20000_tokens(chat):
@@ -31,7 +31,7 @@ async def test_an_answer_of_20000_tokens(chat):
 
     _, console = await chat(long, flush_ms=100)
     page = console.page
-    await page.evaluate(WATCH_TASKS)
+    await start_measuring(page)
     await console.send("Go")
     last = console.answers.locator("p").last
     await expect(last).to_have_text("w10000")
@@ -63,7 +63,7 @@ async def test_a_trajectory_of_100000_events(chat):
     await api.chat("busy").ask()
     total = (await api.chat("busy").get("run-status")).json["sequence"]
     page, rows = console.page, console.page.get_by_role("option").and_(console.page.locator(".row"))
-    await page.evaluate(WATCH_TASKS)
+    await start_measuring(page)
     await console.go("trajectory", "busy", "s")
     await page.get_by_label("Every event").check()
     await expect(page.locator(".totals")).to_contain_text(f"{total:,}")

@@ -82,7 +82,7 @@ def agents(model, folder):
             suggestions=[
                 QUESTION,
                 "Where is my parcel?",
-                "Check this invoice.",
+                "Check this sample invoice.",
                 "What is your refund policy?",
             ],
             tools=[find_order, refund],

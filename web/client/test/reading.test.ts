@@ -63,7 +63,7 @@ test("a run that has not changed is the same object, and an old state never chan
 });
 
 test("a silent connection is replaced", async (t) => {
-  const { next, connected } = await scripted(t, { silenceMs: 1000 });
+  const { next, connected } = await scripted(t, { silenceMs: 3000 });
   const silent = (await connected()).stream(opening(1));
   await once(silent.response, "close");
   assert.equal((await next("/connect")).url.searchParams.get("afterSequence"), "1");

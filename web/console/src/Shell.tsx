@@ -55,6 +55,7 @@ export function Shell({ me, agents, onSignedOut, onPreference }: Props) {
 
   const context = {
     me,
+    agents,
     approvals: approvals.items ?? [],
     openMenu: () => setMenuOpen(true),
     refreshLists() {

@@ -167,7 +167,7 @@ function Question({ session, part: { request, outcome } }: { session: Session; p
           </Badge>
           {request.accept.some((type) => type.startsWith("image/")) && (
             <SampleInvoiceButton
-              about={request.prompt}
+              agentId={session.agentId}
               onDrawn={(file) => send(session, "", { files: [file] })}
             />
           )}

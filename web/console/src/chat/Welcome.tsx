@@ -7,7 +7,7 @@ import { t } from "../text.ts";
 import { Logo } from "../ui/bits.tsx";
 import { Header } from "../ui/Header.tsx";
 import { Composer, send } from "./Composer.tsx";
-import { drawInvoice, mentionsInvoice } from "./invoice.tsx";
+import { drawInvoice, sampleSuggestion } from "./invoice.tsx";
 
 function begin({ agentId }: AgentInfo, text: string, files: File[]): void {
   const session = sessionOf(agentId);
@@ -20,8 +20,8 @@ export function Welcome({ agent, agents }: { agent: AgentInfo; agents: AgentInfo
     ? agent.suggestions
     : [t("What can you do?"), t("Compare SSE and WebSockets in a table")];
   // The sample invoice is on offer from any agent's page, so that a newcomer comes across it.
-  const reader = [agent, ...agents].find(({ suggestions }) => suggestions.some(mentionsInvoice));
-  const withInvoice = reader?.suggestions.find(mentionsInvoice) ?? "";
+  const reader = [agent, ...agents].find(sampleSuggestion);
+  const withInvoice = sampleSuggestion(reader) ?? "";
 
   return (
     <>

@@ -1,9 +1,15 @@
 // A made-up invoice to try an agent on. Each is different, so a right answer has really been read.
+import type { AgentInfo } from "@runwire/client";
 import { ReceiptText } from "lucide-preact";
+import { useContext } from "preact/hooks";
 import { isChinese } from "../preferences.ts";
 import { type Phrase, t } from "../text.ts";
+import { ShellContext } from "../ui/Header.tsx";
 
-export const mentionsInvoice = (text: string) => /invoice|发票/i.test(text);
+/** An agent asks for these by a suggestion that says so. No other is ever sent a made-up invoice. */
+export function sampleSuggestion(agent?: AgentInfo): string | undefined {
+  return agent?.suggestions.find((text) => /sample invoice|示例发票/i.test(text));
+}
 
 const between = (least: number, most: number) => least + Math.floor(Math.random() * (most - least));
 
@@ -42,8 +48,9 @@ export function drawInvoice(): Promise<File> {
   });
 }
 
-export function SampleInvoiceButton({ about, onDrawn }: { about: string; onDrawn(file: File): void }) {
-  if (!mentionsInvoice(about)) return null;
+export function SampleInvoiceButton({ agentId, onDrawn }: { agentId: string; onDrawn(file: File): void }) {
+  const { agents } = useContext(ShellContext);
+  if (!sampleSuggestion(agents.find((agent) => agent.agentId === agentId))) return null;
   return (
     <button type="button" class="button" onClick={() => drawInvoice().then(onDrawn)}>
       <ReceiptText /> {t("Use a sample invoice")}

@@ -1,4 +1,4 @@
-import type { ApprovalInfo, Connection, Identity, Session } from "@runwire/client";
+import type { AgentInfo, ApprovalInfo, Connection, Identity, Session } from "@runwire/client";
 import { ChartNoAxesGantt, Menu, MessageSquare } from "lucide-preact";
 import { type ComponentChildren, createContext } from "preact";
 import { useContext, useEffect } from "preact/hooks";
@@ -8,6 +8,7 @@ import { IconButton } from "./bits.tsx";
 
 interface Shell {
   me: Identity;
+  agents: AgentInfo[];
   approvals: ApprovalInfo[];
   openMenu(): void;
   refreshLists(): void;
