@@ -15,7 +15,7 @@ import psutil
 import uvloop
 
 from bench.report import figure, machine, p99, print_table
-from runwire.agents.documents import read_image
+from runwire.agents.documents import recognize_text
 from runwire.agents.knowledge.folder import Folder
 from runwire.settings import Settings
 from tests.support.invoices import draw_invoice
@@ -69,7 +69,7 @@ async def measure(root: Path, count: int) -> None:
             cpu.append((time.process_time() - began[1]) * 1000)
     finally:
         await folder.close()
-    rows.append(await watched("OCR of a 12 MP photo", read_image(photo, "invoice.jpg")))
+    rows.append(await watched("OCR of a 12 MP photo", recognize_text(photo, "invoice.jpg")))
 
     print(f"{machine()}. The indexing process used {figure(indexer)} s of CPU.\n")
     print_table(["While", "Seconds", "Server CPU s", "Loop late p99, ms", "At worst, ms"], rows)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from totals import find_currency, find_total, parse_amount
 
-from runwire import Agent, Attachment, Knowledge, Run, Runwire, agent, read_image
+from runwire import Agent, Attachment, Knowledge, Run, Runwire, agent, recognize_text
 
 assistant = Agent(
     "assistant",
@@ -36,7 +36,9 @@ async def expenses(run: Run) -> None:
 
 async def claim(run: Run, photo: Attachment) -> None:
     image = await run.read(photo)
-    text = await run.step("ocr", read_image, image, photo.name, repeatable=True, action="Read the invoice")
+    text = await run.step(
+        "ocr", recognize_text, image, photo.name, repeatable=True, action="Read the invoice"
+    )
     amount, currency = find_total(text), find_currency(text)
 
     if rules := await policy.search(run, re.sub(r"[\d\W]+", " ", text).strip()):

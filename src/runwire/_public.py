@@ -19,7 +19,7 @@ from runwire.runtime.steps import StepUnknown
 
 if TYPE_CHECKING:
     from runwire.agents.attachments import read_picture, read_text
-    from runwire.agents.documents import UnreadableDocument, read_document, read_image
+    from runwire.agents.documents import UnreadableDocument, read_document, recognize_text
     from runwire.agents.knowledge import Knowledge, Passage, Retriever
     from runwire.agents.mcp import MCP
     from runwire.agents.search import SearXNG, Tavily
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 # Each of these modules of `runwire.agents` is imported only by an app that names something in it.
 _ON_DEMAND = {
     "attachments": ("read_picture", "read_text"),
-    "documents": ("UnreadableDocument", "read_document", "read_image"),
+    "documents": ("UnreadableDocument", "read_document", "recognize_text"),
     "knowledge": ("Knowledge", "Passage", "Retriever"),
     "mcp": ("MCP",),
     "search": ("SearXNG", "Tavily"),
@@ -70,9 +70,9 @@ __all__ = [
     "from_langgraph",
     "from_pydantic_ai",
     "read_document",
-    "read_image",
     "read_picture",
     "read_text",
+    "recognize_text",
     "tool",
 ]
 

@@ -1,6 +1,13 @@
 """A file's bytes as text, or an error that names the file and the cause. Never a guess."""
 
 from runwire.agents.documents.formats import UnreadableDocument, is_document, to_text
-from runwire.agents.documents.reader import DocumentReader, read_document, read_image
+from runwire.agents.documents.reader import DocumentReader, read_document, recognize_text
 
-__all__ = ["DocumentReader", "UnreadableDocument", "is_document", "read_document", "read_image", "to_text"]
+__all__ = [
+    "DocumentReader",
+    "UnreadableDocument",
+    "is_document",
+    "read_document",
+    "recognize_text",
+    "to_text",
+]

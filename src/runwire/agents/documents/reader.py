@@ -54,7 +54,7 @@ async def read_document(data: bytes, name: str, media_type: str = "") -> str:
         return await reader.read(data, name, media_type)
 
 
-async def read_image(data: bytes, name: str) -> str:
+async def recognize_text(data: bytes, name: str) -> str:
     """The Chinese and English text in a picture, line by line, by OCR. Raises `UnreadableDocument`."""
     async with DocumentReader() as reader:
         return await reader.read_with(recognize, data, name)
