@@ -1,7 +1,9 @@
 """A LangGraph graph: `runwire serve examples/adapters/langgraph_app.py`.
 
-It needs `pip install ".[langgraph]" langchain langchain-openai`, and `OPENAI_API_KEY`.
+It needs `pip install ".[langgraph]" langchain langchain-openai`, `OPENAI_MODEL` and `OPENAI_API_KEY`.
 """
+
+import os
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -14,6 +16,8 @@ def refund(order_id: str) -> str:
     return f"Order {order_id} is refunded."
 
 
-graph = create_agent("openai:gpt-5", [refund], middleware=[HumanInTheLoopMiddleware({"refund": True})])
+model = f"openai:{os.environ['OPENAI_MODEL']}"
+graph = create_agent(model, [refund], middleware=[HumanInTheLoopMiddleware({"refund": True})])
 
-app = Runwire([from_langgraph(graph, "support")])
+# The node that calls the model has no other effect, so after a crash it can simply run again.
+app = Runwire([from_langgraph(graph, "support", repeatable=["model"])])

@@ -1,13 +1,15 @@
 """A Pydantic AI agent: `runwire serve examples/adapters/pydantic_ai_app.py`.
 
-It needs `pip install ".[pydantic-ai]" "pydantic-ai-slim[openai]"`, and `OPENAI_API_KEY`.
+It needs `pip install ".[pydantic-ai]" "pydantic-ai-slim[openai]"`, `OPENAI_MODEL` and `OPENAI_API_KEY`.
 """
+
+import os
 
 from pydantic_ai import Agent
 
 from runwire import Runwire, from_pydantic_ai
 
-agent = Agent("openai-chat:gpt-5", name="support", instructions="Help the customer.")
+agent = Agent(f"openai-chat:{os.environ['OPENAI_MODEL']}", name="support", instructions="Help the customer.")
 
 
 @agent.tool_plain(requires_approval=True)

@@ -15,12 +15,12 @@ from tests.support.process import environment
 
 @pytest.fixture
 def serve_example(serve, fake, monkeypatch):
-    for name, value in (fake.env | {"LANGSMITH_TRACING": "false"}).items():
+    for name, value in (fake.env | {"OPENAI_MODEL": "fake", "LANGSMITH_TRACING": "false"}).items():
         monkeypatch.setenv(name, value)
     fake.reply(Call("refund", {"order_id": "7"}))
     fake.respond = lambda body: f"Done: {body['messages'][-1]['content']}"
     return lambda path: serve(
-        *runpy.run_path(ROOT / "examples" / path)["app"].agents.values(), model="openai:fake"
+        *runpy.run_path(f"{ROOT}/examples/{path}")["app"].agents.values(), model="openai:fake"
     )
 
 

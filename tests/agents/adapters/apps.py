@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from functools import partial
 from pathlib import Path
 
 from runwire import Runwire, from_langgraph, from_pydantic_ai
@@ -63,7 +64,7 @@ def pydantic_ai(ledger):
     return from_pydantic_ai(Agent(pydantic_model(), name="shop", system_prompt="Be brief.", tools=offered))
 
 
-def langgraph(ledger):
+def langgraph(ledger, **options):
     from langchain.agents import create_agent
     from langchain.agents.middleware import HumanInTheLoopMiddleware
 
@@ -71,11 +72,16 @@ def langgraph(ledger):
     return from_langgraph(
         create_agent(
             langchain_model(), tools(ledger), system_prompt="Be brief.", middleware=[review], name="shop"
-        )
+        ),
+        **options,
     )
 
 
-FRAMEWORKS = {"pydantic_ai": pydantic_ai, "langgraph": langgraph}
+FRAMEWORKS = {
+    "pydantic_ai": pydantic_ai,
+    "langgraph": langgraph,
+    "langgraph_repeatable": partial(langgraph, repeatable=["model"]),
+}
 
 if "FRAMEWORK" in os.environ:
     app = Runwire([FRAMEWORKS[os.environ["FRAMEWORK"]](Path("ledger"))], flush_ms=10)

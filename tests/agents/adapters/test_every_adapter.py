@@ -117,6 +117,20 @@ async def test_posted_history_takes_the_place_of_stored_turns(api, fake):
         turns += [answer.json["choices"][0]["message"], {"role": "user", "content": "More"}]
 
 
+async def test_a_crash_in_mid_answer_repeats_neither_text_nor_tools(api, fake, framework, ledger):
+    chat = api.chat("shop")
+    fake.reply("Looking. ", Call("stock", {"item": "tea"}))
+    fake.reply("Half", HANG)
+    async with chat.stream() as stream:
+        await stream.until("token", text="Half")
+    await api.restart(crash=True)
+    run = await chat.settled()
+    expected = ("failed", "Looking. Half") if framework == "langgraph" else ("completed", "Looking. OK")
+    assert (run["status"], run["response"], ledger.read_text()) == (*expected, "stock tea\n")
+    await chat.ask()
+    assert [role for role, _ in seen_by_model(fake)] == ["user", "assistant", "tool", "assistant", "user"]
+
+
 async def test_storage_grows_linearly(api, fake):
     chat, sizes = api.chat("shop"), []
     for turn in range(1, 25):
@@ -128,6 +142,7 @@ async def test_storage_grows_linearly(api, fake):
     assert sizes[2] - sizes[1] < 1.1 * sizes[0]
 
 
+@pytest.mark.parametrize("framework", ["pydantic_ai", "langgraph_repeatable"])
 async def test_kill_9_during_a_pause_and_during_a_tool(framework, tmp_path, http, fake, ledger):
     async with ServerProcess(tmp_path, apps.__file__, env=fake.env | {"FRAMEWORK": framework}) as server:
         api = Api(http, server.url, headers={"Connection": "close"})

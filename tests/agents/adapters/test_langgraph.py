@@ -202,3 +202,24 @@ async def test_a_summary_of_the_history_is_no_part_of_the_answer(serve, fake):
     fake.reply("The summary.")
     assert (await chat.ask("Second"))["response"] == "OK"
     assert "The summary." in fake.requests[-1]["messages"][0]["content"]
+
+
+async def test_a_tool_is_not_run_again_even_in_a_node_named_as_repeatable(serve, fake, ledger):
+    with pytest.raises(SetupError, match="no node 'modle'"):
+        apps.langgraph(ledger, repeatable="modle")
+    api = await serve(apps.langgraph(ledger, repeatable=["model", "tools"]))
+    fake.reply(Call("ship", {"item": "tea"}))
+    await api.chat("shop").send()
+    await eventually(ledger.read_text)
+    await api.restart(crash=True)
+    assert ((await finished(api.chat("shop")))["error"]["code"], ledger.read_text()) == (
+        "interrupted",
+        "ship tea\n",
+    )
+
+
+async def test_the_recursion_limit_holds_across_legs(serve, fake, ledger):
+    graph = create_agent(apps.langchain_model(), apps.tools(ledger), name="g").with_config(recursion_limit=6)
+    fake.respond = lambda _: Call("stock", {"item": "tea"})
+    api = await serve(from_langgraph(graph, repeatable="model"))
+    assert (await api.chat("g").ask())["error"]["code"] == "too_many_rounds"

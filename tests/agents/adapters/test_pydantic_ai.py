@@ -7,7 +7,7 @@ from runwire import from_pydantic_ai
 from tests.agents.adapters import apps
 from tests.dialects.support import images_seen, png_url, seen_by_model
 from tests.support.api import cards_of, eventually
-from tests.support.fake_model import HANG, Call
+from tests.support.fake_model import Call
 
 
 async def finished(chat):
@@ -15,20 +15,9 @@ async def finished(chat):
     return await chat.settled()
 
 
-async def test_a_crash_in_mid_answer_says_it_again_once(serve, fake, ledger):
-    api = await serve(apps.pydantic_ai(ledger))
-    assert os.environ["PYDANTIC_AI_NO_VERSION_CHECK"]
-    fake.reply("Looking. ", Call("stock", {"item": "tea"}))
-    fake.reply("Half", HANG)
-    async with api.chat("shop").stream() as stream:
-        await stream.until("token", text="Half")
-    await api.restart(crash=True)
-    assert (await finished(api.chat("shop")))["response"] == "Looking. OK"
-    assert ledger.read_text() == "stock tea\n"
-
-
 async def test_an_interrupted_call_needs_approval_to_be_made_again(serve, fake, ledger):
     api = await serve(apps.pydantic_ai(ledger))
+    assert os.environ["PYDANTIC_AI_NO_VERSION_CHECK"]
     fake.respond = lambda _: Call("ship", {"item": "tea"})
     await api.chat("shop").send()
     await eventually(ledger.read_text)

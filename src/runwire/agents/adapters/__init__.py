@@ -39,7 +39,7 @@ def from_pydantic_ai(
     with needs_extra("pydantic-ai", "from_pydantic_ai"):
         from runwire.agents.adapters.pydantic_ai.agent import PydanticAgent
         from runwire.agents.adapters.pydantic_ai.tools import Rules
-    rules = Rules(approvers, frozenset([repeatable] if isinstance(repeatable, str) else repeatable))
+    rules = Rules(approvers, _names(repeatable))
     about = {"description": description or agent.description or "", "suggestions": suggestions}
     return PydanticAgent(agent, id or agent.name or "agent", deps, rules, history_tokens, run_options, about)
 
@@ -53,6 +53,7 @@ def from_langgraph(
     context: Callable[[Run], Any] | None = None,
     on_interrupt: Callable[[Run, Any], Any] | None = None,
     approvers: str | Sequence[str] | None = None,
+    repeatable: Collection[str] = (),
     description: str = "",
     suggestions: Sequence[str] = (),
 ) -> BaseAgent:
@@ -65,8 +66,13 @@ def from_langgraph(
         context: Gives the graph's runtime context.
         on_interrupt: An async function of the run and an interrupt's value, that gives the resume value.
         approvers: Who decides approvals: `"operator"` or users' ids. Without it, the requester does.
+        repeatable: The names of nodes that are safe to run twice, so that a crash in one is recovered from.
     """
     with needs_extra("langgraph", "from_langgraph"):
         from runwire.agents.adapters.langgraph.agent import GraphAgent, Hooks
-    hooks = Hooks(input, output, context, on_interrupt, approvers)
+    hooks = Hooks(input, output, context, on_interrupt, approvers, _names(repeatable))
     return GraphAgent(graph, id, hooks, description=description, suggestions=suggestions)
+
+
+def _names(given: Collection[str]) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given)

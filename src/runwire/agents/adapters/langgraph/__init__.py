@@ -1,1 +1,1 @@
-"""A graph runs in legs, from its input or an interrupt to the next interrupt or its end. Each is a step."""
+"""A graph runs in legs, from one stop, such as an interrupt, to the next. Each leg is a step."""

@@ -1,4 +1,4 @@
-"""One run of a graph. A node may do anything, so a leg that a crash cuts short is never run again."""
+"""One run of a graph. A node may do anything, so after a crash only those named as repeatable run again."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from runwire.agents.adapters.langgraph import interrupts, messages
 from runwire.agents.adapters.langgraph.checkpoints import Thread, with_our_checkpoints
-from runwire.agents.adapters.langgraph.legs import Leg, Pending
+from runwire.agents.adapters.langgraph.legs import Cuts, Leg, Pending
 from runwire.agents.adapters.langgraph.recorder import Recorder
 from runwire.agents.adapters.langgraph.watcher import handlers
 from runwire.agents.adapters.strands import Strands
@@ -22,7 +22,8 @@ from runwire.runtime.run import Run
 from runwire.runtime.steps import StepSpec, StepUnknown
 from runwire.runtime.values import struct_codec
 
-_LEG = StepSpec(name="graph", codec=struct_codec(Leg), visible=False)
+_LEG = struct_codec(Leg)
+_MOST_LEGS = 10_000
 
 
 class Hooks(NamedTuple):
@@ -31,6 +32,7 @@ class Hooks(NamedTuple):
     context: Callable[[Run], Any] | None
     on_interrupt: Callable[[Run, Any], Any] | None
     approvers: str | Sequence[str] | None
+    repeatable: frozenset[str]
 
 
 class GraphAgent(BaseAgent):
@@ -44,29 +46,39 @@ class GraphAgent(BaseAgent):
             )
         self._graph = with_our_checkpoints(graph)
         self._hooks = hooks
+        self._cuts = Cuts(graph, hooks.repeatable)
 
     async def __call__(self, run: Run) -> None:
-        leg = await self._take(run, None, None)
-        while leg.pending or leg.next:
+        hooks, leg = self._hooks, await self._take(run, None, None)
+        # LangGraph counts each leg's steps afresh, so its limit would no longer end a loop.
+        for _ in range((self._graph.config or {}).get("recursion_limit", _MOST_LEGS)):
+            resume: Command[Any] | None = None
             if leg.pending:
-                answers = await interrupts.answer(run, leg, self._hooks.on_interrupt, self._hooks.approvers)
-                leg = await self._take(run, leg, Command(resume=answers))
-            elif await interrupts.may_go_on(run, leg, self._hooks.approvers):
-                leg = await self._take(run, leg, None)
-            else:
+                resume = Command(
+                    resume=await interrupts.answer(run, leg, hooks.on_interrupt, hooks.approvers)
+                )
+            elif not leg.next:
+                return
+            elif self._cuts.is_breakpoint(leg.next) and not await interrupts.may_go_on(
+                run, leg, hooks.approvers
+            ):
                 await run.say("That was not approved, so it was not done.")
                 return
+            leg = await self._take(run, leg, resume)
+        raise RunError("The graph went past its recursion limit.", code="too_many_rounds")
 
     async def _take(self, run: Run, last: Leg | None, resume: Command[Any] | None) -> Leg:
+        repeatable, stops = self._cuts.plan(last.next if last else [])
+        spec = StepSpec(name="graph", codec=_LEG, repeatable=repeatable, visible=False)
         try:
-            return await run.attempt.steps.take(_LEG, lambda: self._leg(run, last, resume))
+            return await run.attempt.steps.take(spec, lambda: self._leg(run, last, resume, stops))
         except StepUnknown:
             raise RunError(
                 "The server stopped while the graph was running. Nothing in it was run again.",
                 code="interrupted",
             ) from None
 
-    async def _leg(self, run: Run, last: Leg | None, given: Any) -> Leg:
+    async def _leg(self, run: Run, last: Leg | None, given: Any, stops: list[str]) -> Leg:
         graph, hooks, thread = self._graph, self._hooks, Thread(run, self._graph)
         if last:
             await thread.load(last.state)
@@ -80,12 +92,16 @@ class GraphAgent(BaseAgent):
         known = {message.id for message in [*_messages(thread.values), *_messages(given)]}
         config: RunnableConfig = {"configurable": {"thread_id": run.attempt.key.log}}
 
-        async def go() -> tuple[Any, tuple[str, ...]]:
+        async def go() -> tuple[Any, list[str]]:
             with thread:
                 watched: RunnableConfig = {**config, "callbacks": handlers(run, recorder)}
-                result = await graph.ainvoke(given, watched, context=context, durability="exit", version="v2")
-                breaks = graph.interrupt_before_nodes or graph.interrupt_after_nodes
-                return result, (await graph.aget_state(config)).next if breaks else ()
+                result = await graph.ainvoke(
+                    given, watched, context=context, interrupt_before=stops, durability="exit", version="v2"
+                )
+                breaks = stops or graph.interrupt_after_nodes
+                # Not the state's `next`, which can leave out a node that has been resumed before.
+                tasks = (await graph.aget_state(config)).tasks if breaks else ()
+                return result, [task.name for task in tasks]
 
         try:
             result, next_nodes = await Strands(run).outside(go)
@@ -109,7 +125,7 @@ class GraphAgent(BaseAgent):
                     await run.say(str(message.text))
         elif over:
             await run.say(hooks.output(result.value))
-        return Leg(await thread.save(final=over), pending, list(next_nodes), recorder.progress)
+        return Leg(await thread.save(final=over), pending, next_nodes, recorder.progress)
 
 
 def _messages(state: Any) -> list[BaseMessage]:

@@ -24,6 +24,7 @@ from runwire.protocol.messages import Message, Reply, ToolCall
 from runwire.protocol.text import clip
 from runwire.runtime.branches import Branch
 from runwire.runtime.run import Run
+from runwire.runtime.steps import StepUnknown
 from runwire.runtime.transcript import ModelInput, ToolInput, result_text
 from runwire.runtime.values import describe, fingerprint
 
@@ -42,7 +43,6 @@ class Recorder:
         self._output = run.attempt.output
         self._leg = run.branch()
         self._speaks = speaks
-        self._opened = last is not None
         self._count = 0
         self._spans: dict[UUID, _Span] = {}
         self._nodes: dict[UUID, tuple[str, float]] = {}
@@ -55,6 +55,19 @@ class Recorder:
         self._broken: list[str] = []
         self._failure: tuple[BaseException, str] | None = None
         self.progress = deepcopy(last.progress) if last else Progress()
+        if self._leg.ahead:
+            self._begin_again()
+
+    def _begin_again(self) -> None:
+        """A crash cut this leg short. Take back what it said, unless it had begun a tool."""
+        journal = self._run.attempt.journal
+        earlier = [record for key, record in journal.steps.items() if key.startswith(self._leg.key)]
+        if tools := [record.start.name for record in earlier if record.start.kind == "tool"]:
+            raise StepUnknown(tools[0])
+        self._leg.ahead.clear()
+        kept = [part for record in earlier if record.end for part in record.end.keeps]
+        if parts := [part for part in kept if journal.fold.part(part)]:
+            self._output.emit(e.Retract(parts))
 
     def has_said(self, message: AIMessage) -> bool:
         return not self.progress.said.isdisjoint(_marks(message))
@@ -100,8 +113,8 @@ class Recorder:
         self._begin(id_, "model", "model", logged)
 
     def _news(self, given: list[BaseMessage]) -> list[Message]:
-        if not self._opened:
-            self._opened = True
+        if not self.progress.opened:
+            self.progress.opened = True
             return [Message("user", self._run.message, self._run.attachments)]
         news = []
         for message in reversed(given):
