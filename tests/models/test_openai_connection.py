@@ -1,13 +1,17 @@
 """Failures, retries, timeouts, cancelling, pooling and pacing."""
 
 import asyncio
+import gzip
 import itertools
 import time
 from email.utils import formatdate
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from runwire.models import FallbackModel, ModelError
+from runwire.models.openai.model import OpenAIModel
 from tests.models.support import Recorder, ask
 from tests.support.fake_model import DONE, DROP, HANG, HttpError, chunk
 
@@ -170,6 +174,27 @@ async def test_cancelling_a_paused_stream_closes_it_and_spares_the_shared_flush(
     asking.cancel()
     await asyncio.wait_for(fake.disconnected.wait(), 10)
     assert not sink.flush.cancelled()
+
+
+@pytest.mark.parametrize("merges", [True, False])
+async def test_a_fast_trickle_arrives_whole_and_its_connection_is_reused(fake, model, merges):
+    pieces = [f"{number} " for number in range(30)]
+    for _ in range(2):
+        fake.reply(*pieces, delay=0.001)
+        sink = Recorder()
+        sink.merges = merges
+        assert (await ask(model, sink=sink)).message.text == sink.held[1] == "".join(pieces)
+    assert len(fake.connections) == 1
+
+
+async def test_reading_goes_on_after_aiohttp_has_paused_for_a_full_buffer(closing):
+    async def compressed(request):
+        body = chunk(content="x" * 1000) * 3000 + DONE
+        return web.Response(body=gzip.compress(body), headers={"Content-Encoding": "gzip"})
+
+    async with RawTestServer(compressed) as server:
+        model = closing(OpenAIModel("fake", base_url=str(server.make_url("/v1")), proxy=""))
+        assert (await ask(model)).message.text == "x" * 3_000_000
 
 
 async def test_a_late_first_token_is_not_held_for_a_flush(fake, model):

@@ -34,6 +34,9 @@ class ModelRequest(Struct):
 class Sink(Protocol):
     """Takes a reply as it streams. Calls are plain, not awaited, because this is the hot path."""
 
+    # Whether text waits for a flush, rather than being sent on at once.
+    merges: bool
+
     def text(self, text: str) -> None: ...
 
     def thinking(self, text: str) -> None: ...

@@ -56,6 +56,7 @@ class _Watched:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._shown = False
+        self.merges = sink.merges
 
     def text(self, text: str) -> None:
         self._shown = True

@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import time
 from collections.abc import Awaitable, Mapping
 from typing import Any, Unpack
 
@@ -15,15 +14,13 @@ from runwire.models.base import ModelError, ModelRequest
 from runwire.models.draft import Draft
 from runwire.models.openai.decoder import Decoder
 from runwire.models.openai.endpoint import PROVIDERS, find_key, find_proxy, find_url
-from runwire.models.openai.reading import GRACE, SMALL_READ, let_go, pause_until, read_excerpt
+from runwire.models.openai.reading import GRACE, SMALL_READ, Valve, connector, let_go, read_excerpt
 from runwire.models.openai.request import encode_request
 from runwire.models.remote import Limits, RemoteModel, Watchdog
 from runwire.protocol.errors import SetupError
 from runwire.protocol.messages import Reply
 from runwire.protocol.text import keep_secret
 
-# Seconds from the first token after which a stream that still trickles is taken to be slow.
-_SLOW_AFTER = 0.1
 # Open models whose chat template writes the `<think>` itself.
 _STARTS_IN_THINKING = re.compile(r"deepseek-r1|qwq|qwen3.*-thinking", re.IGNORECASE)
 # They serve only their own models, whose thinking never comes in the text.
@@ -89,7 +86,7 @@ class OpenAIModel(RemoteModel):
                 keep_secret(value.removeprefix("Bearer "))
         return aiohttp.ClientSession(
             proxy=find_proxy(self._url, self._proxy),
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            connector=connector(),
             headers=headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(connect=self.connect_timeout),
@@ -137,7 +134,7 @@ class OpenAIModel(RemoteModel):
     async def _read(
         self, response: aiohttp.ClientResponse, decoder: Decoder, draft: Draft, watchdog: Watchdog
     ) -> None:
-        slow_from = None
+        valve = Valve(response, draft.sink)
         while data := await response.content.readany():
             size = draft.size
             decoder.feed(data)
@@ -151,10 +148,7 @@ class OpenAIModel(RemoteModel):
             elif draft.size > size:
                 watchdog.allow(self.idle_timeout)
                 if draft.shown and len(data) < SMALL_READ:
-                    now = time.monotonic()
-                    slow_from = slow_from or now + _SLOW_AFTER
-                    if now > slow_from and (flush := draft.sink.next_flush()) is not None:
-                        pause_until(flush, response)
+                    valve.trickled()
         decoder.end_of_body()
 
     def _explain(self, error: Exception, watchdog: Watchdog) -> ModelError:

@@ -5,16 +5,24 @@ import platform
 import re
 import socket
 import sys
-from collections.abc import Awaitable
+import time
 from contextlib import suppress
+from functools import partial
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
+
+from runwire.models.base import Sink
 
 # Seconds to wait for the rest of a response once its outcome is known.
 GRACE = 2
 # A read under this many bytes is part of a trickle, not of a burst.
 SMALL_READ = 16 << 10
 
+# Seconds from the first token after which a stream that still trickles is read once a flush.
+_SLOW_AFTER = 0.1
+# Until then a fast one is read this often, which is all that the end of a short answer is put off by.
+_NAP = 0.005
 _MAX_ERROR_BODY = 64 << 10
 # Since Linux 4.18, lowering a socket's low-water mark wakes its reader for what is already waiting.
 _HAS_LOW_WATER = sys.platform == "linux" and [*map(int, re.findall(r"\d+", platform.release())[:2])] >= [
@@ -33,24 +41,65 @@ async def read_excerpt(content: aiohttp.StreamReader) -> bytes:
     return body
 
 
-def pause_until(flush: Awaitable[None], response: aiohttp.ClientResponse) -> None:
-    """Let tokens gather in the kernel, so that one wake-up reads them all."""
-    flushed = asyncio.ensure_future(flush)
-    transport = response.connection.transport if response.connection else None
-    if transport is None or transport.is_closing():
-        return
-    # A paused TLS transport goes on reading its socket, unless the kernel holds the wake-ups back.
-    raw = transport.get_extra_info("socket") if _HAS_LOW_WATER and response.url.scheme == "https" else None
+class Valve:
+    """Lets a response's tokens gather in the kernel, so that one wake-up reads them all."""
 
-    def resume(_: object) -> None:
-        if not transport.is_closing():
-            _set_low_water(raw, 1)
-            transport.resume_reading()
+    def __init__(self, response: aiohttp.ClientResponse, sink: Sink) -> None:
+        self._response = response
+        self._sink = sink
+        self._transport = transport = response.connection.transport if response.connection else None
+        # A paused TLS transport goes on reading its socket, unless the kernel holds the wake-ups back.
+        secure = _HAS_LOW_WATER and response.url.scheme == "https"
+        self._socket = transport.get_extra_info("socket") if transport and secure else None
+        self._first_read = self._last_read = 0.0
 
-    transport.pause_reading()
-    _set_low_water(raw, SMALL_READ)
-    # A callback, because awaiting would wake the task twice, and cancelling it would cancel a shared future.
-    flushed.add_done_callback(resume)
+    def trickled(self) -> None:
+        """A small read has brought output. Close until reading again is worth it."""
+        now, before = time.monotonic(), self._last_read
+        self._first_read, self._last_read = self._first_read or now, now
+        if now - self._first_read > _SLOW_AFTER:
+            if (flush := self._sink.next_flush()) is not None:
+                self._close()
+                # A callback: awaiting would wake the task twice, and cancel a shared future along with it.
+                asyncio.ensure_future(flush).add_done_callback(self._open)
+        elif now - before < 2 * _NAP and self._sink.merges:
+            self._close()
+            asyncio.get_running_loop().call_later(_NAP, self._open)
+
+    def _close(self) -> None:
+        # Once the body has ended, the connection is the pool's.
+        if self._response.connection and self._transport and not self._transport.is_closing():
+            self._transport.pause_reading()
+            if self._socket:
+                _set_low_water(self._socket, SMALL_READ)
+
+    def _open(self, _: object = None) -> None:
+        if self._transport and not self._transport.is_closing():
+            if self._socket:
+                _set_low_water(self._socket, 1)
+            self._transport.resume_reading()
+
+
+class _Handler(ResponseHandler):
+    """aiohttp resumes its parser after each chunk that is read, paused or not, and each token is a chunk."""
+
+    _held = False
+
+    def pause_reading(self) -> None:
+        self._held = True
+        super().pause_reading()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        if self._held or not resume_parser:
+            self._held = False
+            super().resume_reading(resume_parser)
+
+
+def connector() -> aiohttp.TCPConnector:
+    pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=60)
+    # Not public. If aiohttp stops using it, only the saving is lost.
+    pool._factory = partial(_Handler, loop=asyncio.get_running_loop())
+    return pool
 
 
 def let_go(response: aiohttp.ClientResponse, *, reusable: bool) -> None:
@@ -62,8 +111,7 @@ def let_go(response: aiohttp.ClientResponse, *, reusable: bool) -> None:
         response.close()
 
 
-def _set_low_water(raw: socket.socket | None, size: int) -> None:
-    if raw is not None:
-        # The peer may have just closed the connection.
-        with suppress(OSError):
-            raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+def _set_low_water(raw: socket.socket, size: int) -> None:
+    # The peer may have just closed the connection.
+    with suppress(OSError):
+        raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
