@@ -5,16 +5,20 @@ providers. `GET /sent` gives, and forgets, the time at which each token left.
 """
 
 import asyncio
+import itertools
 import re
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import httptools
 import msgspec
 import uvloop
 
 TOKEN_CHARS = 5
+_PROMPT = re.compile(rb"Answer (\d+) in (\d+) tokens at (\d+) a second, (\w+), after (\d+) calls of (\d+)")
+_CHINESE = str.maketrans(" 0123456789", "、零一二三四五六七八九")
+_CALLS_PER_ROUND = 10
 
 
 @dataclass(frozen=True)
@@ -23,17 +27,24 @@ class Prompt:
     tokens: int
     # Tokens a second, or 0 for all at once.
     rate: int
+    # `plain`, `chinese`, or `thinking`, which thinks the answer before it says it.
+    style: str = "plain"
+    # How often to call the tool `fetch` first, and for how many characters.
+    calls: int = 0
+    size: int = 0
 
     def __str__(self) -> str:
-        return f"Answer {self.number} in {self.tokens} tokens at {self.rate} a second."
+        return "Answer {} in {} tokens at {} a second, {}, after {} calls of {}.".format(*astuple(self))
 
     @classmethod
     def find(cls, request: bytes) -> "Prompt":
-        return cls(*map(int, re.findall(rb"Answer (\d+) in (\d+) tokens at (\d+) a second", request)[-1]))
+        found = _PROMPT.match(request, request.rindex(b"Answer ")).groups()
+        return cls(*(int(value) if value.isdigit() else value.decode() for value in found))
 
     def answer(self) -> list[str]:
         """Different for each prompt, so that a swapped, repeated or missing token shows."""
-        return [f" {(self.number * 7919 + index) % 10_000:04}" for index in range(self.tokens)]
+        tokens = [f" {(self.number * 7919 + index) % 10_000:04}" for index in range(self.tokens)]
+        return [token.translate(_CHINESE) for token in tokens] if self.style == "chinese" else tokens
 
 
 def _chunk(data: bytes) -> bytes:
@@ -46,6 +57,7 @@ _EVENT = (
 )
 _DELTA = _EVENT % b'[{"index":0,"delta":{%b},"finish_reason":null}]'
 _STOP = _EVENT % b'[{"index":0,"delta":{},"finish_reason":"stop"}]'
+_CALL = b'"tool_calls":[{"index":%d,"id":"c%d","function":{"name":"fetch","arguments":"{\\"size\\":%d}"}}]'
 _USAGE = _EVENT % b'[],"usage":{"prompt_tokens":10,"completion_tokens":%d,"total_tokens":%d}'
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\nTransfer-Encoding: chunked\r\n\r\n"
 
@@ -54,7 +66,7 @@ class _Connection(asyncio.Protocol):
     def __init__(self, sent: dict[int, list[float]]) -> None:
         self._sent = sent
         self._parser = httptools.HttpRequestParser(self)
-        self._body = b""
+        self._body: list[bytes] = []
 
     def connection_made(self, transport) -> None:
         self._transport = transport
@@ -63,12 +75,14 @@ class _Connection(asyncio.Protocol):
         self._parser.feed_data(data)
 
     def on_body(self, body: bytes) -> None:
-        self._body += body
+        self._body.append(body)
 
     def on_message_complete(self) -> None:
-        body, self._body = self._body, b""
+        body, self._body = b"".join(self._body), []
         if self._parser.get_method() == b"POST":
-            self._answering = asyncio.create_task(self._answer(Prompt.find(body)))
+            self._answering = asyncio.create_task(
+                self._answer(Prompt.find(body), body.count(b'"role":"tool"'))
+            )
         else:
             times = _chunk(msgspec.json.encode(self._sent))
             self._transport.write(_HEAD % b"application/json" + times + _chunk(b""))
@@ -78,15 +92,20 @@ class _Connection(asyncio.Protocol):
         if answering := getattr(self, "_answering", None):
             answering.cancel()
 
-    async def _answer(self, prompt: Prompt) -> None:
+    async def _answer(self, prompt: Prompt, results: int) -> None:
         write, began = self._transport.write, time.monotonic()
         times = self._sent[prompt.number] = []
         write(_HEAD % b"text/event-stream" + _chunk(_DELTA % b'"role":"assistant","content":""'))
-        for index, token in enumerate(prompt.answer()):
-            # Even unpaced, let the loop turn: it would merge the writes of one turn into one.
-            await asyncio.sleep(prompt.rate and began + index / prompt.rate - time.monotonic())
-            times.append(time.monotonic())
-            write(_chunk(_DELTA % b'"content":"%b"' % token.encode()))
+        if calls := range(min(prompt.calls - results, _CALLS_PER_ROUND)):
+            for index in calls:
+                write(_chunk(_DELTA % (_CALL % (index, index, prompt.size))))
+        else:
+            fields = [b"reasoning_content"] * (prompt.style == "thinking") + [b"content"]
+            for index, (field, token) in enumerate(itertools.product(fields, prompt.answer())):
+                # Even unpaced, let the loop turn: it would merge the writes of one turn into one.
+                await asyncio.sleep(prompt.rate and began + index / prompt.rate - time.monotonic())
+                times.append(time.monotonic())
+                write(_chunk(_DELTA % b'"%b":"%b"' % (field, token.encode())))
         usage = _USAGE % (prompt.tokens, prompt.tokens + 10)
         write(_chunk(_STOP + usage + b"data: [DONE]\n\n") + _chunk(b""))
 

@@ -35,6 +35,14 @@ def test_scale():
         assert measure in output
 
 
+def test_wide():
+    inputs = ("chinese", "tools", "image", "sessions", "ai-sdk-history", "channel")
+
+    output = bench("wide", *inputs, "--scale", "0.001", "--rounds", "1")
+
+    assert output.count("\n| ") == len(inputs) + 2
+
+
 def test_crash():
     assert "1 kills" in bench("crash", "--kills", "1", "--clients", "2")
 
