@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from runwire.testing.server import LoopbackServer
 from tests.support.api import JWT_SECRET, Api, cards_of
 from tests.support.docs import ROOT, run_python
@@ -29,6 +31,16 @@ def test_links_lead_to_pages_and_headings():
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md"])
+async def test_the_readmes_agent(serve, fake, page):
+    support = (await run_python(page))["app"].agents["support"]
+    support.model = fake.model()
+    fake.reply(Call("cancel_order", {"order_id": "A1"}))
+    chat = (await serve(support)).chat("support")
+    await chat.decide((await chat.ask())["pendingApprovals"][0])
+    assert "A1" in cards_of(await chat.settled())[0]["result"]
 
 
 async def test_the_agents_page(serve):
