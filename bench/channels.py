@@ -34,6 +34,7 @@ KINDS = [*sim.BY_WEBHOOK, sim.DingTalkStream]
 FATES = {None: 70, "busy": 12, "down": 10, "lost": 4, "unacknowledged": 4}
 # WeChat's passive reply keeps the acknowledgement back on purpose.
 SETTINGS = {sim.WeChat: {"passive_s": 0}, sim.DingTalkStream: {"name": "dingtalk-stream"}}
+SENDERS = 32
 PATIENCE_S = 600
 
 
@@ -106,24 +107,35 @@ async def acks(options) -> bool:
 
 
 async def faults(options) -> bool:
-    chance, kills = random.Random(options.seed), 0
+    chance = random.Random(options.seed)
 
-    async def thrice(platform, message) -> None:
-        for _ in range(3):
+    async def send(callbacks) -> None:
+        for platform, message in callbacks:
             while not await platform.deliver(message):
-                await asyncio.sleep(chance.uniform(1, 3))
-            await asyncio.sleep(chance.uniform(0, 2))
+                await up.wait()
+                await asyncio.sleep(0.05)
+            progress.release()
 
+    # Kills go by progress and not by the clock, so that a slow machine gets through too.
+    up, progress = asyncio.Event(), asyncio.Semaphore(0)
     async with rig(options.store) as (platforms, server), Client(server.url, KEY) as client:
         for platform in platforms:
             platform.fault = lambda: chance.choices(list(FATES), list(FATES.values()))[0]
         messages = make_messages(platforms, options.messages, "user")
-        sending = asyncio.create_task(at_rate(options.rate / 3, thrice, messages))
-        while not (await asyncio.wait([sending], timeout=chance.uniform(3, 9)))[0]:
-            await server.kill()
-            await server.start()
-            kills += 1
-        sending.result()
+        # A message's three copies come up to 300 messages apart: together, or on either side of a kill.
+        copies = [(n + chance.choice((0, 1, 30, 300)), n) for n in range(len(messages)) for _ in range(3)]
+        callbacks = (messages[n] for _, n in sorted(copies))
+        async with asyncio.TaskGroup() as group:
+            for _ in range(SENDERS):
+                group.create_task(send(callbacks))
+            for _ in range(options.kills):
+                up.set()
+                for _ in range(len(copies) // (options.kills + 1)):
+                    await progress.acquire()
+                up.clear()
+                await server.kill()
+                await server.start()
+            up.set()
         deliveries = await settle(client, len(messages))
         runs = await count_runs(client, server.url)
 
@@ -142,7 +154,7 @@ async def faults(options) -> bool:
         rows.append([type(platform).__name__, *(f"{count:,}" for count in counts)])
     head = ["Platform", "Messages", "Not run once", "Replies lost", "Repeats", "Repeats with a known outcome"]
     print_table(head, rows)
-    print(f"{kills} kills. Deliveries: {dict(Counter(delivery.status for delivery in deliveries))}.")
+    print(f"{options.kills} kills. Deliveries: {dict(Counter(delivery.status for delivery in deliveries))}.")
     return sound
 
 
@@ -160,7 +172,8 @@ async def main() -> None:
     parser.add_argument("--only", choices=["acks", "faults"])
     parser.add_argument("--messages", type=int, default=10_000, help="for faults")
     parser.add_argument("--seconds", type=float, default=20, help="for acks")
-    parser.add_argument("--rate", type=float, default=200, help="callbacks a second")
+    parser.add_argument("--rate", type=float, default=200, help="messages a second, for acks")
+    parser.add_argument("--kills", type=int, default=12, help="for faults")
     parser.add_argument("--store", help="an empty store; SQLite by default")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
