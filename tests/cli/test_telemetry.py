@@ -52,6 +52,7 @@ async def test_runs_show_in_the_metrics_the_log_and_the_trace(tmp_path, http, fa
             run = await chat.settled()
             usage = (await chat.replay())[-2]["data"]["usage"]
             await api.chat("support", "bad").ask()
+            await chat.get("snapshot", ticket="a-private-ticket")
             async with api.chat("support", "open").stream() as events:
                 await events.until("token")
                 samples = await scrape(api)

@@ -96,8 +96,9 @@ async def test_a_node_takes_only_agents_that_it_has(serve):
 
 async def test_a_stream_on_another_node_counts_as_watching(serve):
     a, b = [await serve(hang, watch_timeout_s=1, lease_s=60) for _ in range(2)]
-    await a.chat("hang").send()
-    async with b.chat("hang").connect() as events:
+    await a.chat("hang").upload("first.txt", b"This creates the session.")
+    async with b.chat("hang").connect(follow="true") as events:
+        await a.chat("hang").send()
         await events.until("token")
         # A later run that nobody watches times out first.
         await a.chat("hang", "unwatched").send()
