@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from runwire.agents import history
@@ -17,6 +18,8 @@ from runwire.runtime.values import struct_codec
 _CACHE_BYTES = 32 << 20
 # By file id, which is a digest of the content; the least recently used first. Every later turn needs them.
 _prepared: dict[str, Image] = {}
+# A small file can be a picture that takes 500 MB to scale, so few are scaled at once.
+_scaling = ThreadPoolExecutor(2, "runwire-images")
 
 
 async def read_text(run: Run, file: Attachment) -> str:
@@ -30,7 +33,8 @@ async def read_picture(run: Run, file: Attachment) -> Image:
 
     if (image := _prepared.pop(file.file_id, None)) is None:
         try:
-            image = await asyncio.to_thread(images.prepare, await run.read(file))
+            data = await run.read(file)
+            image = await asyncio.get_running_loop().run_in_executor(_scaling, images.prepare, data)
         except ValueError as error:
             raise UnreadableDocument(file.name, str(error)) from None
         while sum(len(kept.data) for kept in _prepared.values()) > _CACHE_BYTES:

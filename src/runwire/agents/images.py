@@ -12,7 +12,7 @@ from runwire.protocol.errors import SetupError
 # The strictest limits of the common providers, which scale anything larger down themselves.
 _MAX_SIDE = 2000
 _MAX_BYTES = 3 << 20
-_MAX_PIXELS = 64_000_000
+MOST_PIXELS = 64_000_000
 # Not every format of Pillow's: some of them start other programs.
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
@@ -27,7 +27,7 @@ def prepare(data: bytes) -> Image:
             picture.draft(
                 None, (size[0] * _MAX_SIDE // max(size) or 1, size[1] * _MAX_SIDE // max(size) or 1)
             )
-            if picture.width * picture.height > _MAX_PIXELS:
+            if picture.width * picture.height > MOST_PIXELS:
                 raise PIL.Image.DecompressionBombError
             picture.load()
             plain = picture.format in ("JPEG", "PNG") and picture.mode in ("RGB", "L")
@@ -38,7 +38,7 @@ def prepare(data: bytes) -> Image:
     except SetupError as error:
         raise ValueError(str(error)) from None
     except PIL.Image.DecompressionBombError:
-        raise ValueError(f"it has over {_MAX_PIXELS // 10**6} million pixels.") from None
+        raise ValueError(f"it has over {MOST_PIXELS // 10**6} million pixels.") from None
     except PIL.UnidentifiedImageError:
         raise ValueError(f"it is not an image in {', '.join(_FORMATS)} or HEIC format.") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError):
@@ -55,11 +55,13 @@ def _formats(data: bytes) -> list[str]:
 
 
 def _as_jpeg(picture: PIL.Image.Image) -> bytes:
-    picture = PIL.ImageOps.exif_transpose(picture)
+    # A copy at full size can take 256 MB, so none is made without need.
+    PIL.ImageOps.exif_transpose(picture, in_place=True)
     if picture.mode == "I;16":
         # Converting would clip these values to white rather than scale them.
         picture = picture.point(lambda value: value / 256)
-    picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
+    if picture.mode != (mode := "RGBA" if picture.has_transparency_data else "RGB"):
+        picture = picture.convert(mode)
     picture.thumbnail((_MAX_SIDE, _MAX_SIDE))
     page = PIL.Image.new("RGB", picture.size, "white")
     page.paste(picture, mask=picture if picture.mode == "RGBA" else None)

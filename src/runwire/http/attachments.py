@@ -11,10 +11,15 @@ from runwire.protocol.events import Attachment
 from runwire.runtime.records import SessionKey
 from runwire.settings import Settings
 
+# Each takes 200 bytes of memory to decode, and holds up every stream meanwhile.
+MOST_ESCAPES = 500_000
+
 _Content = tuple[str, bytes, str]
 
 
 async def resolve(call: Call, key: SessionKey, given: list[AttachmentBody] | None) -> list[Attachment]:
+    if sum((item.url or "").count("%") for item in given or ()) > MOST_ESCAPES:
+        raise Problem("too_large", f"The attachments have over {MOST_ESCAPES} %-escapes. Use Base64.")
     files = call.runtime.files
     # Nothing is stored until every one is known to be good.
     found: list[Attachment | _Content] = []
@@ -51,7 +56,7 @@ def _decode(item: AttachmentBody) -> _Content:
     media_type, data = header[5:].partition(";")[0] or "text/plain", unquote_to_bytes(payload)
     if header.lower().endswith(";base64"):
         try:
-            data = base64.b64decode(b"".join(data.split()), validate=True)
+            data = base64.b64decode(data.translate(None, b" \t\n\f\r"), validate=True)
         except ValueError:
             raise Problem("invalid_request", "An attachment's data: URL is not valid Base64.") from None
     return item.name or _name_for(media_type), data, media_type

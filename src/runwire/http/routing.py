@@ -7,6 +7,7 @@ from typing import Annotated, Any, NoReturn
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.routing import APIRoute
+from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
@@ -17,9 +18,11 @@ from runwire.protocol.users import RESERVED, User
 from runwire.runtime.agent import ID_PATTERN
 from runwire.runtime.core import Runtime
 from runwire.runtime.records import SessionKey
+from runwire.settings import Settings
 
 MOST_DEPTH = 64
 MOST_VALUES = 500_000
+MOST_OPEN_BYTES = 1024 * 1024
 LARGEST = 2**53
 
 AgentId = Annotated[str, Path(alias="agentId")]
@@ -56,6 +59,13 @@ class Call(Request):
         if header != "-1" and not (header.isascii() and header.isdecimal() and len(header) < 17):
             raise Problem("invalid_request", "Last-Event-ID must be the sequence of an event, 0 or -1.")
         return int(header)
+
+    async def form(self, **limits: Any) -> FormData:  # type: ignore[override]
+        try:
+            return await super().form(**limits)
+        except OSError as error:
+            # A large upload passes through a temporary file.
+            raise BodyProblem("unavailable", f"The upload cannot be stored: {error.strerror}.") from None
 
     async def json(self) -> Any:
         body = await self.body()
@@ -100,18 +110,20 @@ class OpenRoute(APIRoute):
     async def admit(self, call: Call) -> None:
         pass
 
+    def body_limit(self, settings: Settings) -> tuple[int, str]:
+        """The most bytes, and the name of that limit. Strangers have no quota, so theirs is small."""
+        return min(MOST_OPEN_BYTES, settings.max_body_bytes), "the limit of routes that need no key"
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def bounded(request: Request) -> Response:
             runtime: Runtime = request.app.state.runtime
-            limit, size = runtime.settings.max_body_bytes, 0
+            (limit, name), size = self.body_limit(runtime.settings), 0
 
             def check(length: int) -> None:
                 if length > limit:
-                    raise BodyProblem(
-                        "too_large", f"The body is over {limit} bytes (RUNWIRE_MAX_BODY_BYTES)."
-                    )
+                    raise BodyProblem("too_large", f"The body is over {limit} bytes ({name}).")
 
             async def receive() -> Message:
                 nonlocal size
@@ -136,6 +148,9 @@ class GuardedRoute(OpenRoute):
         user = await call.app.state.access.authenticate(call)
         call.runtime.quotas.begin_request(user)
         call.scope["runwire.user"] = user
+
+    def body_limit(self, settings: Settings) -> tuple[int, str]:
+        return settings.max_body_bytes, "RUNWIRE_MAX_BODY_BYTES"
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:

@@ -10,7 +10,7 @@ from typing import Any
 from runwire.protocol.errors import Problem
 from runwire.protocol.users import User
 from runwire.protocol.wire import Entry
-from runwire.runtime import retention
+from runwire.runtime import blocking, retention
 from runwire.runtime.agent import BaseAgent, Resource
 from runwire.runtime.answers import Answers
 from runwire.runtime.branches import watch_tasks
@@ -98,6 +98,7 @@ class Runtime:
     @asynccontextmanager
     async def _working(self) -> AsyncIterator[None]:
         watch_tasks()
+        self._resources.enter_context(blocking.reporting(self.scheduler.running))
         self._writing = self.spawn(self.writer.run())
         self.spawn(self.feed.run())
         self.spawn(self.scheduler.claimer.run())

@@ -10,7 +10,7 @@ from runwire.protocol.errors import RunError
 from runwire.protocol.text import scrub
 from runwire.runtime import telemetry, waits
 from runwire.runtime.attempt import Attempt, Stop
-from runwire.runtime.branches import current_tree
+from runwire.runtime.branches import Task, current_tree
 from runwire.runtime.ending import Cancelled, Completed, Failed, Outcome, end_run
 from runwire.runtime.journal import Journal
 from runwire.runtime.records import RunRecord, Session, SessionKey
@@ -46,6 +46,10 @@ class Execution:
         self.lease = lease
         self.began = self.last_watched = time.monotonic()
         self.ever_watched = run.attached
+
+    def owns(self, task: Task) -> bool:
+        """Whether the task runs the agent's code. Safe from another thread."""
+        return (attempt := self._attempt) is not None and task in attempt.output.tree.tasks
 
     def hear(self, session: Session) -> None:
         run = session.run(self.run.version)
