@@ -39,6 +39,8 @@ def encode_request(request: ModelRequest, params: Mapping[str, Any], origin: str
 
 
 def _user_content(message: Message, images: Mapping[str, Image]) -> str | list[dict[str, Any]]:
+    if not message.attachments:
+        return message.text
     parts: list[dict[str, Any]] = [
         {"type": "image_url", "image_url": {"url": _data_url(images[attachment.file_id])}}
         for attachment in message.attachments
