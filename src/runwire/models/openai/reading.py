@@ -98,7 +98,7 @@ class _Handler(ResponseHandler):
 def connector() -> aiohttp.TCPConnector:
     pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=60)
     # Not public. If aiohttp stops using it, only the saving is lost.
-    pool._factory = partial[ResponseHandler](_Handler, loop=asyncio.get_running_loop())
+    pool._factory = partial(_Handler, loop=asyncio.get_running_loop())  # type: ignore[assignment]
     return pool
 
 
