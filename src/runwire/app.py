@@ -16,6 +16,7 @@ from runwire.agents.functions import AgentFunction, FunctionAgent
 from runwire.channels import deliveries, routes
 from runwire.http.api import ROUTERS, build_api
 from runwire.http.auth import Access, AuthFunction
+from runwire.http.sse import SERVER_SEND
 from runwire.protocol.errors import SetupError
 from runwire.runtime.agent import BaseAgent
 from runwire.runtime.core import Runtime
@@ -93,6 +94,7 @@ class Runwire:
         if scope["type"] == "lifespan":
             await Router(lifespan=self.lifespan).lifespan(scope, receive, send)
         else:
+            scope[SERVER_SEND] = send
             await (self._api or await self._start_by_itself())(scope, receive, send)
 
     async def _start_by_itself(self) -> ASGIApp:

@@ -32,9 +32,11 @@ def share(budget: int, sizes: Sequence[int]) -> int:
 
 
 def _cost(message: Message) -> int:
-    calls = sum([tokens(call.arguments) + 10 for call in message.calls])
-    # Providers take thinking back only along with calls.
-    return 4 + tokens(message.text) + (calls and calls + tokens(message.thinking))
+    cost = 4 + tokens(message.text)
+    if message.calls:
+        # Providers take thinking back only along with calls.
+        cost += tokens(message.thinking) + sum([tokens(call.arguments) + 10 for call in message.calls])
+    return cost
 
 
 async def load(run: Run, budget: int) -> tuple[int | None, list[Message]]:
@@ -57,7 +59,7 @@ def fit(
     Messages from `current` on are this run's. Its opening message and latest exchange always stay.
     """
     costs = [_cost(message) for message in messages]
-    images = [_IMAGE_TOKENS * sum(map(is_image, message.attachments)) for message in messages]
+    images = [_IMAGE_TOKENS * sum(map(is_image, m.attachments)) if m.attachments else 0 for m in messages]
     own = sum(costs[current:]) + sum(images[current:])
     room = min(history_budget, budget - own)
 

@@ -1,8 +1,9 @@
 """Serving a stream. Frames are ready bytes, written straight to ASGI's `send`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -13,6 +14,10 @@ from runwire.runtime.core import Runtime
 from runwire.runtime.streams import Stream
 from runwire.store.base import StoreError
 
+T = TypeVar("T")
+
+# In the scope: the `send` that Runwire was given. FastAPI's layers around it care only how a response starts.
+SERVER_SEND = "runwire.send"
 HEARTBEAT = b": keep-alive\n\n"
 _HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
@@ -25,34 +30,39 @@ def chat_frames(entries: list[Entry]) -> bytes:
     return b"".join([entry.chat_frame() for entry in entries])
 
 
-@asynccontextmanager
-async def watching(runtime: Runtime, stream: Stream, receive: Receive) -> AsyncIterator[None]:
-    """Hold a stream open for a client. The block is cut short if that client leaves or stops reading."""
+async def watch(
+    runtime: Runtime, stream: Stream, receive: Receive, read: Callable[[], Coroutine[Any, Any, T]]
+) -> T | None:
+    """Hold a stream open for a client while `read` runs. Gives `None` if that client leaves or stalls first.
 
-    async def until_gone() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        leave()
+    `read` has a task of its own, or each event would wake every frame of the routing above this one.
+    """
+    patience: asyncio.Timeout | None = None
 
-    def leave() -> None:
-        if not patience.expired():
+    def leave(_: object = None) -> None:
+        if patience and not patience.expired():
             patience.reschedule(0)
 
-    try:
-        with stream:
+    with stream:
+        stream.on_stall(leave)
+        reading = asyncio.create_task(read())
+        reading.add_done_callback(leave)
+        try:
             async with asyncio.timeout(None) as patience:
-                stream.on_stall(leave)
-                listening = asyncio.create_task(until_gone())
-                try:
-                    yield
-                finally:
-                    listening.cancel()
-    except TimeoutError:
-        if not patience.expired():
-            raise
+                while (await receive())["type"] != "http.disconnect":
+                    pass
+                # Even for a client that had already left, middleware expects the response to start.
+                await asyncio.sleep(0)
+        except TimeoutError:
+            if not (patience and patience.expired()):
+                raise
+        finally:
+            patience, cut_short = None, reading.cancel()
+    result = None if cut_short else reading.result()
     if not stream.over and stream.counts_as_watching:
         with suppress(Problem, StoreError):
             await runtime.intake.hung_up(stream.key, stream.version)
+    return result
 
 
 class EventStream(Response):
@@ -79,19 +89,23 @@ class EventStream(Response):
         self._closing = closing
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        stream, render, last = self._stream, self._render, None
-        async with watching(self._runtime, stream, receive):
-            # 204 is what tells `EventSource` to stop reconnecting.
-            rest = await stream.leftovers() if self._may_be_empty else None
-            status, headers = (204, _HEADERS[1:2]) if rest == [] else (200, self.raw_headers)
-            await send({"type": "http.response.start", "status": status, "headers": headers})
-            body = render(rest) if rest else self._opening
-            while not stream.over and scope["method"] != "HEAD":
-                if body:
-                    await send({"type": "http.response.body", "body": body, "more_body": True})
-                entries = await stream.next()
-                body = render(entries) if entries else b"" if stream.over else HEARTBEAT
-            last = body + self._closing()
-        # Outside the block, because finishing the response looks like a disconnect from in there.
+        last = await watch(self._runtime, self._stream, receive, lambda: self._pump(scope, send))
+        # Not while watching, because finishing the response looks like a disconnect from in there.
         if last is not None:
             await send({"type": "http.response.body", "body": last})
+
+    async def _pump(self, scope: Scope, send: Send) -> bytes:
+        """Send frames until the stream is over, and give the last ones."""
+        stream, render = self._stream, self._render
+        # 204 is what tells `EventSource` to stop reconnecting.
+        rest = await stream.leftovers() if self._may_be_empty else None
+        status, headers = (204, _HEADERS[1:2]) if rest == [] else (200, self.raw_headers)
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        send = scope.get(SERVER_SEND, send)
+        body = render(rest) if rest else self._opening
+        while not stream.over and scope["method"] != "HEAD":
+            if body:
+                await send({"type": "http.response.body", "body": body, "more_body": True})
+            entries = await stream.next()
+            body = render(entries) if entries else b"" if stream.over else HEARTBEAT
+        return body + self._closing()

@@ -26,11 +26,24 @@ class _Topic:
 class Reader:
     """A cursor on one log. It holds no events of its own, so a slow one costs nothing and delays nobody."""
 
-    __slots__ = ("_store", "_topic", "_unsure", "_waiter", "beats", "cursor", "log", "on_stall", "poked")
+    __slots__ = (
+        "_loop",
+        "_store",
+        "_topic",
+        "_unsure",
+        "_waiter",
+        "beats",
+        "cursor",
+        "log",
+        "on_stall",
+        "poked",
+    )
 
     def __init__(self, store: Store, topic: _Topic, log: str, cursor: int) -> None:
         self._store = store
         self._topic = topic
+        # Asking for it at each wait is a system call in Python 3.11.
+        self._loop = asyncio.get_running_loop()
         self._waiter: asyncio.Future[None] | None = None
         # Whether the store may hold events that the topic has not heard of.
         self._unsure = True
@@ -66,7 +79,7 @@ class Reader:
             elif self.beats or self.poked:
                 return []
             else:
-                self._waiter = asyncio.get_running_loop().create_future()
+                self._waiter = self._loop.create_future()
                 await self._waiter
                 continue
             if entries:

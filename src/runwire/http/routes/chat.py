@@ -8,7 +8,7 @@ from runwire.http import attachments
 from runwire.http.bodies import ApproveBody, CancelBody, ChatBody, InputBody
 from runwire.http.openapi import EVENT_STREAM, returns
 from runwire.http.routing import LARGEST, AfterSequence, AgentId, Call, SessionId, guarded, respond
-from runwire.http.sse import EventStream, watching
+from runwire.http.sse import EventStream, watch
 from runwire.protocol import events, views
 from runwire.protocol.errors import Problem
 from runwire.runtime.intake import Submission
@@ -50,9 +50,12 @@ async def chat(
     answer = await runtime.reading.answer(key, call.user, accepted)
     if stream:
         return EventStream(runtime, answer, headers={"runwire-run-id": accepted.run_id})
-    async with watching(runtime, answer, call.receive):
+
+    async def read() -> None:
         while not answer.over:
             await answer.next()
+
+    await watch(runtime, answer, call.receive, read)
     if answer.cut_short or not answer.over:
         raise Problem("unavailable", f"The server is stopping. The message is stored, as {accepted.run_id}.")
     return respond(await runtime.reading.run_view(key, call.user, accepted.run_version))

@@ -10,7 +10,7 @@ from fastapi import Response
 from runwire.http.dialects.openai import prompts
 from runwire.http.dialects.translator import DONE, Fault, Place, Translator, data_line
 from runwire.http.routing import Call, respond
-from runwire.http.sse import watching
+from runwire.http.sse import watch
 from runwire.protocol import events as e
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -98,10 +98,13 @@ class Whole(_Completion):
     async def wait(self) -> Response:
         stream = await self.follow()
         self._pieces.clear()
-        async with watching(self.call.runtime, stream, self.call.receive):
+
+        async def read() -> None:
             while not stream.over:
                 self.render(await stream.next())
             self.close()
+
+        await watch(self.call.runtime, stream, self.call.receive, read)
         self._response.headers.update(self.headers)
         return self._response
 
