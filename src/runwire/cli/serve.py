@@ -11,7 +11,8 @@ from runwire.protocol.errors import SetupError
 
 def serve(
     file: Annotated[
-        Path | None, typer.Argument(help="A Python file that defines `app`. Without one, a plain assistant.")
+        Path | None,
+        typer.Argument(help="A Python file with an `app`, or runwire.toml. Else a plain assistant."),
     ] = None,
     host: Annotated[
         str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
