@@ -5,7 +5,7 @@ import pytest
 
 from runwire import SetupError
 from runwire.protocol.wire import Entry
-from runwire.store.base import Change, StoreError, Work
+from runwire.store.base import Change, Record, Refusal, StoreError, Work
 from runwire.store.sqlite import SQLiteStore, schema
 
 
@@ -80,6 +80,35 @@ async def test_a_full_disk_stores_none_of_the_batch(tmp_path):
         await store.commit(1, batch)
     store._writer.execute("PRAGMA max_page_count = 100000")
     assert await store.commit(1, batch) == [1, 2]
+    await store.close()
+
+
+async def test_a_lease_from_a_batch_that_failed_fences_nobody(tmp_path):
+    store = await opened(tmp_path / "a.db")
+    old, new = Work("q", "a", 0, "old"), Work("q", "a", 0, "new")
+    await store.commit(1, [Change("a", schedule=[old])])
+    store._writer.execute("PRAGMA max_page_count = 30")
+    with pytest.raises(StoreError, match="full"):
+        await store.commit(
+            2, [Change("a", old, events=[Entry(0, 1, "token", bytes(500_000))], schedule=[new])]
+        )
+    assert await store.commit(3, [Change("a", new), Change("a", old)]) == [Refusal.FENCED, 0]
+    await store.close()
+
+
+async def test_a_wipe_takes_the_events_before_it_in_its_batch_and_leaves_those_after(tmp_path):
+    store = await opened(tmp_path / "a.db")
+    before, after = (Change("a", events=[Entry(0, 1, "token", body)]) for body in (b"before", b"after"))
+    assert await store.commit(1, [before, Change("a", wipe=True), after]) == [1, 1, 2]
+    assert [entry.body for entry in await store.read("a", 0, 10)] == [b"after"]
+    await store.close()
+
+
+async def test_many_records_come_in_the_order_asked(tmp_path):
+    store = await opened(tmp_path / "a.db")
+    values = {f"k\0{number}": b"%d" % number if number % 3 else None for number in range(200)}
+    await store.commit(1, [Change("a", records=[Record("g", *item) for item in values.items()])])
+    assert await store.get("g", [*values, *values]) == [*values.values()] * 2
     await store.close()
 
 

@@ -17,16 +17,15 @@ import filelock
 from runwire.protocol.errors import SetupError
 from runwire.protocol.wire import Entry
 from runwire.store.base import PAGE_BYTES, Change, Inventory, Listener, Refusal, Store, StoreError, Work
+from runwire.store.sqlite.changes import GET, HEAD, Changes, blob_statement
 from runwire.store.sqlite.schema import migrate
 
 T = TypeVar("T")
 
-_HEAD = """SELECT id, coalesce((SELECT max(sequence) FROM events WHERE log = logs.id), floor)
-           FROM logs WHERE name = ?"""
 _READ = """SELECT sequence, run_version, type, body FROM events
            WHERE log = (SELECT id FROM logs WHERE name = ?) AND sequence > ? ORDER BY sequence LIMIT ?"""
-_GET = "SELECT value FROM records WHERE grp = ? AND key = ?"
-_PUT = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (grp, key) DO UPDATE SET value = excluded.value"
+_GET_MANY = "SELECT key, value FROM records WHERE grp = ? AND key IN ({})"
+_KEYS_AT_ONCE = 64
 _SCAN = "SELECT key, value FROM records WHERE grp = ? AND key > ? AND key < ? ORDER BY key LIMIT ?"
 
 
@@ -61,6 +60,7 @@ class SQLiteStore(Store):
             )
             for _ in range(2)
         )
+        self._changes = Changes(self._writer)
         migrate(self._writer, self.path)
         self._writer.executescript(
             """PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
@@ -79,58 +79,15 @@ class SQLiteStore(Store):
         )
         async with self._writing:
             try:
-                results = await self._on_thread(self._apply, changes) if heavy else self._apply(changes)
+                apply = self._changes.apply
+                results = await self._on_thread(apply, changes) if heavy else apply(changes)
                 await self._on_thread(self._writer.commit)
             except sqlite3.Error as error:
-                self._writer.rollback()
+                self._changes.roll_back()
                 raise self._failure(error) from error
             if heavy and any(change.wipe for change in changes):
                 await self._on_thread(self._empty_journal)
         return results
-
-    def _apply(self, changes: Sequence[Change]) -> list[int | Refusal]:
-        self._writer.execute("BEGIN IMMEDIATE")
-        return [self._refusal(change) or self._write(change) for change in changes]
-
-    def _refusal(self, change: Change) -> Refusal | None:
-        execute = self._writer.execute
-        if fence := change.fence:
-            row = execute("SELECT token FROM work WHERE queue = ? AND key = ?", (fence.queue, fence.key))
-            if row.fetchone() != (fence.token,):
-                return Refusal.FENCED
-        for record in change.expect:
-            if _first(execute(_GET, (record.group, record.key)).fetchall()) != record.value:
-                return Refusal.CONFLICT
-        return None
-
-    def _write(self, change: Change) -> int:
-        execute = self._writer.execute
-        head: int
-        log, head = execute(_HEAD, (change.log,)).fetchone() or (None, 0)
-        if change.wipe:
-            execute("UPDATE logs SET floor = ? WHERE id = ?", (head, log))
-            execute("DELETE FROM events WHERE log = ?", (log,))
-            execute("DELETE FROM records WHERE grp = ?", (change.log,))
-            execute("DELETE FROM blobs WHERE log = ?", (change.log,))
-        if change.floor > head:
-            head = change.floor
-            log = execute("REPLACE INTO logs (name, floor) VALUES (?, ?)", (change.log, head)).lastrowid
-        if change.events:
-            log = log or execute("INSERT INTO logs (name) VALUES (?)", (change.log,)).lastrowid
-            rows = [(log, n, e.run_version, e.type, e.body) for n, e in enumerate(change.events, head + 1)]
-            self._writer.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
-        for record in change.records:
-            if record.value is None:
-                execute("DELETE FROM records WHERE grp = ? AND key = ?", (record.group, record.key))
-            else:
-                execute(_PUT, (record.group, record.key, record.value))
-        for name, data in change.blobs:
-            execute(*_blob_statement(change.log, name, data))
-        for queue_and_key in change.unschedule:
-            execute("DELETE FROM work WHERE queue = ? AND key = ?", queue_and_key)
-        for w in change.schedule:
-            execute("REPLACE INTO work VALUES (?, ?, ?, ?, ?)", (w.queue, w.key, w.due, w.token, w.held))
-        return head + len(change.events)
 
     def _empty_journal(self) -> None:
         """Deleted text would linger in the write-ahead log until it happened to be overwritten."""
@@ -139,7 +96,7 @@ class SQLiteStore(Store):
             self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def head(self, log: str) -> int:
-        rows = self._query(_HEAD, log)
+        rows = self._query(HEAD, log)
         return rows[0][1] if rows else 0
 
     async def read(self, log: str, after: int, limit: int) -> list[Entry]:
@@ -156,7 +113,13 @@ class SQLiteStore(Store):
         return entries
 
     async def get(self, group: str, keys: Sequence[str]) -> list[bytes | None]:
-        return [_first(self._query(_GET, group, key)) for key in keys]
+        if len(keys) == 1:
+            return [_first(self._query(GET, group, keys[0]))]
+        found: dict[str, bytes] = {}
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some = keys[start : start + _KEYS_AT_ONCE]
+            found.update(self._query(_GET_MANY.format(",".join("?" * len(some))), group, *some))
+        return [found.get(key) for key in keys]
 
     async def scan(self, group: str, after: str, before: str, limit: int) -> list[tuple[str, bytes]]:
         return self._query(_SCAN, group, after, before, limit)
@@ -167,7 +130,7 @@ class SQLiteStore(Store):
         return [Work(queue, key, due, token, bool(held)) for key, due, token, held in rows]
 
     async def put_blob(self, log: str, name: str, data: bytes | None) -> None:
-        sql, values = _blob_statement(log, name, data)
+        sql, values = blob_statement(log, name, data)
         await self._slowly(sql, *values)
 
     async def get_blob(self, log: str, name: str) -> bytes | None:
@@ -205,12 +168,6 @@ class SQLiteStore(Store):
 
     def _failure(self, error: sqlite3.Error) -> StoreError:
         return StoreError(f"SQLite failed: {error}")
-
-
-def _blob_statement(log: str, name: str, data: bytes | None) -> tuple[str, tuple[object, ...]]:
-    if data is None:
-        return "DELETE FROM blobs WHERE log = ? AND name = ?", (log, name)
-    return "REPLACE INTO blobs VALUES (?, ?, ?)", (log, name, data)
 
 
 def _first(rows: list[Any]) -> bytes | None:
