@@ -16,6 +16,7 @@ import uvicorn
 from runwire import logs, tracing
 from runwire.app import Runwire
 from runwire.cli import loading
+from runwire.cli.listening import BoundedConnection
 from runwire.protocol.errors import SetupError
 from runwire.settings import Settings, is_loopback
 
@@ -28,6 +29,7 @@ class _Server(uvicorn.Server):
             uvicorn.Config(
                 app,
                 lifespan="off",
+                http=BoundedConnection,
                 ws="none",
                 log_config=None,
                 access_log=False,
@@ -42,9 +44,10 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        # What is loaded by now lives for ever, and most of what follows dies young without any cycle.
+        # What is loaded by now lives for ever, and most of what follows dies young. A run that outlives a
+        # collection leaves cycles that only a full one frees, so those must not be too rare.
         gc.freeze()
-        gc.set_threshold(20_000, 20, 50)
+        gc.set_threshold(20_000, 3, 3)
         assert sockets
         assert self._app.access and self._app.runtime
         code = await self._app.access.sign_in_code(self._app.runtime)
