@@ -34,6 +34,8 @@ class SQLiteStore(Store):
         self.path = path
         self._writing = asyncio.Lock()
         self._resources = ExitStack()
+        # Whether something has failed since the last probe that passed.
+        self._suspect = False
 
     async def open(self, listener: Listener) -> None:
         try:
@@ -94,6 +96,12 @@ class SQLiteStore(Store):
         # The commit stands even if this fails, so a failure must not be reported as the commit's.
         with suppress(sqlite3.Error):
             self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    async def probe(self) -> None:
+        if self._suspect:
+            # The smallest write that there is, and it changes nothing.
+            await self._slowly(f"PRAGMA user_version = {self._query('PRAGMA user_version')[0][0]}")
+            self._suspect = False
 
     async def head(self, log: str) -> int:
         rows = self._query(HEAD, log)
@@ -167,6 +175,7 @@ class SQLiteStore(Store):
             raise
 
     def _failure(self, error: sqlite3.Error) -> StoreError:
+        self._suspect = True
         return StoreError(f"SQLite failed: {error}")
 
 
