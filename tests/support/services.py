@@ -9,12 +9,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
 def program(name):
     path = os.pathsep.join([str(ROOT / ".venv/services/bin"), os.environ["PATH"], "/usr/sbin"])
     found = shutil.which(name, path=path)
+    if not found and not os.environ.get("CI"):
+        pytest.skip(f"{name} is not installed.")
     assert found, f"{name} is not installed. Run scripts/install-services."
     return found
 
