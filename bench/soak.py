@@ -25,6 +25,8 @@ from tests.support.process import RUNWIRE
 _SAMPLES = 20
 # How much a figure may rise from the middle of the soak to its end. Caches fill in the first half.
 _RISE = 1.1
+# For the small counts, such as threads, which come and go.
+_SLACK = 4
 
 
 def clerk_model(body: dict) -> list:
@@ -174,13 +176,13 @@ class Soak:
         return samples
 
 
-def risen(samples: list[Vitals], slack: int) -> list[str]:
+def risen(samples: list[Vitals]) -> list[str]:
     """The figures that stayed, for the last quarter, above their highest of the first half."""
     half, quarter = samples[: len(samples) // 2], samples[-len(samples) // 4 :]
     return [
         name
         for name in vars(samples[0])
-        if min(vars(s)[name] for s in quarter) > max(vars(s)[name] for s in half) * _RISE + slack
+        if min(vars(s)[name] for s in quarter) > max(vars(s)[name] for s in half) * _RISE + _SLACK
     ]
 
 
@@ -204,7 +206,7 @@ async def soak(options: argparse.Namespace) -> list[str]:
                 print(log[-4000:])
         print(f"\n{processes.cpu() / work.runs.total() * 1e3:.2f} ms of CPU a run; {machine()}\n")
     print_table(["Visit", "Runs"], [[kind, f"{count:,}"] for kind, count in work.runs.most_common()])
-    faults = [f"{name} kept rising" for name in risen(samples, slack=options.clients)]
+    faults = [f"{name} kept rising" for name in risen(samples)]
     return faults + ["the server logged a traceback"] * ("Traceback" in log)
 
 
