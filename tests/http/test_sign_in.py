@@ -149,3 +149,11 @@ async def test_a_ticket_reads_one_chat_and_nothing_else(serve):
             403,
             "forbidden",
         )
+
+
+async def test_a_backend_that_acts_for_a_user_is_given_no_operators_cookie(serve):
+    api = await serve(echo)
+    for backend in (api, api.as_user("root", role="operator")):
+        answer = await backend.request("POST", "/v1/sign-in", headers={"Runwire-User": "ann"})
+        assert "set-cookie" not in answer.headers
+        assert answer.problem == (403, "forbidden")

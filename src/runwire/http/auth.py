@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import inspect
 import logging
 import os
 import secrets
@@ -17,6 +16,7 @@ from runwire.http.passes import Passes
 from runwire.protocol.errors import Problem, SetupError
 from runwire.protocol.text import keep_secret, mend
 from runwire.protocol.users import DEFAULT_TENANT, OPERATOR, RESERVED, User
+from runwire.runtime import threads
 from runwire.runtime.core import Runtime
 from runwire.settings import Settings, is_loopback
 
@@ -24,6 +24,9 @@ log = logging.getLogger("runwire")
 
 # Gives the caller, or an end user's id, or `None` for a stranger.
 AuthFunction = Callable[[Request], User | str | Awaitable[User | str | None] | None]
+
+# Where the scope keeps the app that this one is mounted in.
+HOST_APP = "runwire.host"
 
 _KEY_HOLDER = User(OPERATOR, operator=True)
 # The routes, by name, that take `?ticket=`: the chat side's reads.
@@ -93,6 +96,9 @@ class Access:
 
     async def cookie_for_bearer(self, runtime: Runtime, request: Request) -> str:
         """A browser never keeps the key. It does keep a token, which so expires or is revoked as usual."""
+        if "runwire-user" in request.headers:
+            # A backend that passes its users' requests on would hand one of them its own rights.
+            raise Problem("forbidden", "Signing in does not take Runwire-User. Give that user a token.")
         token = _bearer(request)
         if await self._by_header(request, token) is _KEY_HOLDER:
             return (await self.passes(runtime).issue("cookie", _KEY_HOLDER))[0]
@@ -130,10 +136,11 @@ class Access:
             return user
         if token.count(".") == 2 and (self._jwt_secret or self._jwks):
             return await self._verify(token)
-        why = (
-            "The key or token is not valid." if token else "Send a key or token as 'Authorization: Bearer …'."
-        )
-        raise Problem("unauthorized", why)
+        if token:
+            raise Problem("unauthorized", "The key or token is not valid.")
+        if self._custom:
+            raise Problem("unauthorized", "Sign in first: this app does not know who you are.")
+        raise Problem("unauthorized", "Send a key or token as 'Authorization: Bearer …'.")
 
     async def _by_cookie(self, request: Request, cookie: str) -> User | None:
         if found := await self.passes(request.app.state.runtime).find("cookie", cookie):
@@ -156,8 +163,13 @@ class Access:
         return found.user
 
     async def _ask_custom(self, custom: AuthFunction, request: Request) -> User | None:
-        found = custom(request)
-        user = await found if inspect.isawaitable(found) else found
+        # To the app that mounts this one, `request.app` is itself.
+        scope, ours = request.scope, request.app
+        scope["app"] = scope.get(HOST_APP) or ours
+        try:
+            user = await threads.call(custom, request)
+        finally:
+            scope["app"] = ours
         if not user:
             return None
         user = User(user) if isinstance(user, str) else user

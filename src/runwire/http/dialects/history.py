@@ -22,7 +22,7 @@ from runwire.protocol.messages import Message
 from runwire.runtime.agent import ID_PATTERN
 from runwire.runtime.intake import Submission
 from runwire.runtime.records import SessionKey, decoder, load
-from runwire.runtime.sessions import Edit
+from runwire.runtime.sessions import SYSTEM, Edit, check_owner
 from runwire.runtime.values import fingerprint
 from runwire.store.base import Store
 
@@ -96,6 +96,9 @@ async def send(
     runtime.intake.check(turn.text, bool(turn.urls))
     if len(turn.urls) > MOST_FILES:
         raise Problem("too_large", f"A message may have {MOST_FILES} files at most.")
+    # First, since how a request fails depends on whether its history matches the stored one.
+    if (session := await runtime.sessions.read(key, SYSTEM)).owner is not None:
+        check_owner(key, session, call.user)
     files = await attachments.resolve(call, key, _bodies(turn.urls))
     earlier = await _recognize(call, key, posted.turns[:-1][-MOST_TURNS:])
     context = [[Message("user", _CONTEXT + "\n\n".join(posted.context))]] if posted.context else []

@@ -14,6 +14,26 @@ from runwire.runtime.sessions import SYSTEM, Edit
 from runwire.runtime.values import fingerprint
 
 _POINTERS = "conversations"
+# The session's own record of the pointer that it last set.
+_POINTER = "pointer"
+
+
+class PointerEraser:
+    """An `Observer` that removes a deleted session's pointer."""
+
+    async def asked(self, *_: object) -> None: ...
+
+    async def ended(self, *_: object) -> None: ...
+
+    async def deleted(self, edit: Edit) -> None:
+        await _drop_pointer(edit)
+
+
+async def _drop_pointer(edit: Edit) -> None:
+    # A conversation that began with the same words may have taken it over.
+    pointer = await edit.get(_POINTER, str)
+    if pointer and await load(edit.store, _POINTERS, pointer, str) == edit.key.session_id:
+        edit.put(pointer, None, _POINTERS)
 
 
 async def send(
@@ -35,15 +55,15 @@ async def send(
             return False
         return key.session_id == paused or (await history.stored_keys(runtime.store, key, [turn])) != [None]
 
-    key, spent = call.key(agent_id, new_id("chat")), None
+    key = call.key(agent_id, new_id("chat"))
     for previous in posted.turns[-2:-1]:
         found = paused or await load(runtime.store, _POINTERS, pointer(previous), str)
         if found and await continues(call.key(agent_id, found), previous):
-            key, spent = call.key(agent_id, found), pointer(previous)
+            key = call.key(agent_id, found)
 
     async def move_pointer(edit: Edit, version: int) -> None:
-        if spent:
-            edit.put(spent, None, _POINTERS)
+        await _drop_pointer(edit)
+        edit.put(_POINTER, pointer(posted.message))
         edit.put(pointer(posted.message), key.session_id, _POINTERS)
 
     message.along = move_pointer
