@@ -98,14 +98,16 @@ class EventStream(Response):
         """Send frames until the stream is over, and give the last ones."""
         stream, render = self._stream, self._render
         # 204 is what tells `EventSource` to stop reconnecting.
-        rest = await stream.leftovers() if self._may_be_empty else None
-        status, headers = (204, _HEADERS[1:2]) if rest == [] else (200, self.raw_headers)
+        entries = await stream.leftovers() if self._may_be_empty else None
+        status, headers = (204, _HEADERS[1:2]) if entries == [] else (200, self.raw_headers)
         await send({"type": "http.response.start", "status": status, "headers": headers})
         send = scope.get(SERVER_SEND, send)
-        body = render(rest) if rest else self._opening
+        body = render(entries) if entries else self._opening
         while not stream.over and scope["method"] != "HEAD":
             if body:
                 await send({"type": "http.response.body", "body": body, "more_body": True})
+            # An idle stream must not hold on to the last page that it sent.
+            body, entries = b"", None
             entries = await stream.next()
             body = render(entries) if entries else b"" if stream.over else HEARTBEAT
         return body + self._closing()
