@@ -75,7 +75,8 @@ def main() -> None:
     print(f"Every answer was exact. Medians of {options.rounds}; {machine()}.\n")
     show(figures)
     if options.json:
-        options.json.write_text(json.dumps(figures, indent=2) + "\n")
+        rounded = {name: {key: round(row[key], 2) for key in row} for name, row in figures.items()}
+        options.json.write_text(json.dumps(rounded, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ import PIL.Image
 
 from bench.load import Server, client
 from bench.model import Prompt
-from bench.wide import dialects
+from bench.targets.ecosystem import AgUi, AiSdk, OpenAI, Simple
+from bench.targets.runwire import Runwire
 from bench.wide.bridge import Bridge
 from bench.wide.sessions import multiply
 from runwire.client import Client
@@ -113,11 +114,24 @@ async def _sessions(scene: Scene, count: int) -> Action:
     return act
 
 
-async def _dialect(scene: Scene, dialect: dialects.Dialect, tokens: int = 20) -> Action:
+async def _dialect(scene: Scene, dialect: type[Runwire], tokens: int = 20, turns: int = 0) -> Action:
+    earlier = [
+        dialect().request("", f"Message {n} of the {role}. " * 3)["json"]["messages"][0]
+        | {"role": role, "id": f"{role}{n}"}
+        for n, role in itertools.product(range(turns), ("user", "assistant"))
+    ]
+
+    class Posting(dialect):
+        def request(self, session, prompt):
+            request = super().request(session, prompt)
+            if earlier:
+                request["json"]["messages"][:0] = earlier
+            return request
+
     async def act():
         prompt, answer = _prompt(tokens)
         async with client(scene.server.port) as http:
-            assert "".join([text async for text in dialect.ask(http, str(uuid.uuid4()), prompt)]) == answer
+            assert "".join([text async for text in Posting().ask(http, str(uuid.uuid4()), prompt)]) == answer
 
     return act
 
@@ -140,12 +154,14 @@ async def _channel(scene: Scene, tokens: int) -> Action:
     return act
 
 
-def _answering(name: str, dialect: type[dialects.Dialect]) -> Input:
-    return Input(f"{name} dialect", "tokens", 1000, lambda scene, size: _dialect(scene, dialect(), size))
+def _answering(name: str, dialect: type[Runwire]) -> Input:
+    return Input(f"{name} dialect", "tokens", 1000, lambda scene, size: _dialect(scene, dialect, size))
 
 
-def _posting(name: str, dialect: type[dialects.Dialect]) -> Input:
-    return Input(f"History posted to {name}", "turns", 50, lambda scene, size: _dialect(scene, dialect(size)))
+def _posting(name: str, dialect: type[Runwire]) -> Input:
+    return Input(
+        f"History posted to {name}", "turns", 50, lambda scene, size: _dialect(scene, dialect, turns=size)
+    )
 
 
 INPUTS = {
@@ -157,13 +173,13 @@ INPUTS = {
     "history": Input("A turn of a long session", "turns", 500, _history),
     "image": Input("A JPEG, uploaded and shown to the model", "bytes", 1_000_000, _image),
     "sessions": Input("A turn, a list and a snapshot in a full store", "sessions", 10_000, _sessions),
-    "simple": _answering("Simple", dialects.Simple),
-    "openai": _answering("OpenAI", dialects.OpenAi),
-    "ag-ui": _answering("AG-UI", dialects.AgUi),
-    "ai-sdk": _answering("AI SDK", dialects.AiSdk),
-    "openai-history": _posting("OpenAI", dialects.OpenAi),
-    "ag-ui-history": _posting("AG-UI", dialects.AgUi),
-    "ai-sdk-history": _posting("AI SDK", dialects.AiSdk),
+    "simple": _answering("Simple", Simple),
+    "openai": _answering("OpenAI", OpenAI),
+    "ag-ui": _answering("AG-UI", AgUi),
+    "ai-sdk": _answering("AI SDK", AiSdk),
+    "openai-history": _posting("OpenAI", OpenAI),
+    "ag-ui-history": _posting("AG-UI", AgUi),
+    "ai-sdk-history": _posting("AI SDK", AiSdk),
     "client": Input("Python client, its own CPU", "tokens", 1000, _python_client, of_client=True),
     "channel": Input("Webhook channel, message to reply", "tokens", 1000, _channel),
 }
