@@ -15,7 +15,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from runwire.agents.functions import AgentFunction, FunctionAgent
 from runwire.channels import deliveries, routes
 from runwire.http.api import ROUTERS, build_api
-from runwire.http.auth import Access, AuthFunction
+from runwire.http.auth import HOST_APP, Access, AuthFunction
+from runwire.http.dialects.openai.sessions import PointerEraser
 from runwire.http.sse import SERVER_SEND
 from runwire.protocol.errors import SetupError
 from runwire.runtime.agent import BaseAgent
@@ -72,7 +73,7 @@ class Runwire:
         """Run until the block ends. An app that mounts this one passes it as its own `lifespan`."""
         runtime = Runtime(self.settings, store_for(self.settings), self.agents)
         access = Access(self.settings, self.auth)
-        runtime.observers.append(deliveries.Eraser())
+        runtime.observers += [deliveries.Eraser(), PointerEraser()]
         hub = None
         if self.channels:
             from runwire.channels.hub import Hub
@@ -95,6 +96,7 @@ class Runwire:
             await Router(lifespan=self.lifespan).lifespan(scope, receive, send)
         else:
             scope[SERVER_SEND] = send
+            scope[HOST_APP] = scope.get("app")
             await (self._api or await self._start_by_itself())(scope, receive, send)
 
     async def _start_by_itself(self) -> ASGIApp:
