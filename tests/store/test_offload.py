@@ -7,6 +7,8 @@ import secrets
 import pytest
 
 from runwire import SetupError
+from runwire.settings import Settings
+from runwire.store import copying
 from runwire.store.base import Change, Record, StoreError
 from runwire.store.offload import objects
 from tests.support.api import data_of, eventually
@@ -133,6 +135,42 @@ async def test_a_lost_object_is_an_error_and_never_a_gap(store_url, tmp_path):
         kept(tmp_path / "b")[0].unlink()
         with pytest.raises(StoreError, match="blob storage"):
             await db.bodies("a")
+
+
+async def test_a_folder_that_is_unmounted_is_not_made_anew_or_taken_for_empty(store_url, tmp_path):
+    folder, away = tmp_path / "b", tmp_path / "away"
+    async with Opened(store_url, blobs=str(folder)) as db:
+        await db.store.put_blob("old", "f", b"photo")
+        folder.rename(away)
+        folder.mkdir()
+        with pytest.raises(StoreError, match="blob storage"):
+            await db.store.put_blob("a", "f", b"photo")
+        await db.commit(Change("a", events=events(LARGE)), Change("old", wipe=True))
+        scheduled = {work.token for work in await db.store.soonest("store/objects", 9)}
+
+        async def both_put_off():
+            jobs = await db.store.soonest("store/objects", 9)
+            return sum(not work.held and work.token not in scheduled for work in jobs) == 2
+
+        await eventually(both_put_off)
+        away.replace(folder)
+        await eventually(
+            lambda: [file.stat().st_size for file in folder.glob("*/*/" + "?" * 24)] == [100_000]
+        )
+        assert await db.bodies("a") == [(1, LARGE)]
+
+
+async def test_a_copied_record_that_no_wipe_would_reach_leaves_no_object(store_url, redis, tmp_path):
+    async with Opened(store_url) as db:
+        records = [Record("a", "k", LARGE), Record("approvals", "k", LARGE)]
+        await db.commit(Change("a", events=events(b"1"), records=records))
+    target = {"store": redis.url(), "blobs": str(tmp_path / "b")}
+    await copying.copy(Settings(store=store_url), Settings(**target))
+    async with Opened(target["store"], blobs=target["blobs"]) as db:
+        assert await db.store.get("approvals", ["k"]) == await db.store.get("a", ["k"]) == [LARGE]
+        await db.commit(Change("a", wipe=True, records=[Record("approvals", "k", None)]))
+        await idle(db)
+        assert kept(tmp_path / "b") == []
 
 
 async def test_a_node_with_another_place_or_none_is_refused(serve, tmp_path):

@@ -101,10 +101,12 @@ async def _changes(source: Store, names: Inventory) -> AsyncIterator[Change]:
             cursor = entries[-1].sequence
         if not cursor:
             yield Change(log, floor=await source.head(log))
+    logs = set(names.logs)
     for group in names.groups:
-        after = ""
+        # `--blobs` moves out a log's own records, and only a wipe of that log removes them again.
+        log, after = group if group in logs else META, ""
         while rows := await source.scan(group, after, _LAST, 100):
-            yield Change(group, records=[Record(group, key, value) for key, value in rows])
+            yield Change(log, records=[Record(group, key, value) for key, value in rows])
             after = rows[-1][0]
     for queue in names.queues:
         for work in await source.soonest(queue, 2**31):

@@ -86,8 +86,10 @@ class Folder(Objects):
             await asyncio.to_thread(self._write, self._root / path, data)
 
     def _write(self, file: Path, data: bytes) -> None:
-        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file.parent.mkdir(parents=True, exist_ok=True)
+        if not self.in_use:
+            self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # No parents: if the store's own folder is missing, this is not the disk that the others read.
+        file.parent.mkdir(exist_ok=True)
         # Led by the object's name, so that one left by a crash goes when the object does.
         with tempfile.NamedTemporaryFile(dir=file.parent, prefix=f"{file.name}.", delete=False) as draft:
             draft.write(data)
@@ -112,9 +114,16 @@ class Folder(Objects):
             await asyncio.to_thread((self._root / path).unlink, missing_ok=True)
 
     async def names(self, folder: str) -> list[str]:
-        with self._failing(), suppress(FileNotFoundError):
-            return await asyncio.to_thread(os.listdir, self._root / folder)
-        return []
+        with self._failing():
+            return await asyncio.to_thread(self._list, self._root / folder)
+
+    def _list(self, folder: Path) -> list[str]:
+        try:
+            return os.listdir(folder)
+        except FileNotFoundError:
+            # Raises if the disk is not mounted, which does not mean that the objects are gone.
+            folder.parent.stat()
+            return []
 
 
 class Bucket(Objects):
