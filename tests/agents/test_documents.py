@@ -9,6 +9,7 @@ from io import BytesIO
 import openpyxl
 import pptx
 import psutil
+import pypdfium2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -210,3 +211,15 @@ asyncio.run(main(Worker()))
             return True
 
     await eventually(gone)
+
+
+def partly_scanned():
+    document = pypdfium2.PdfDocument.new()
+    for part in (pdf("Otters are repaid."), saved(Image.new("L", (50, 50)), "PDF"), pdf("")):
+        document.import_pages(pypdfium2.PdfDocument(part))
+    document.save(out := BytesIO())
+    return out.getvalue()
+
+
+def test_a_scanned_page_is_named_and_a_blank_one_is_not():
+    assert to_text(partly_scanned(), "a.pdf") == "[Scanned pages were not read: 2.]\n\nOtters are repaid."

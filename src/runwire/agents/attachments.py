@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from runwire.agents import history
-from runwire.agents.documents import UnreadableDocument, read_document
+from runwire.agents.documents import UnreadableDocument, left_out, read_document
 from runwire.models.base import Image
 from runwire.protocol.events import Attachment
 from runwire.protocol.messages import Message
@@ -45,14 +45,14 @@ async def read_picture(run: Run, file: Attachment) -> Image:
 
 async def pictures(run: Run, files: list[Attachment]) -> dict[str, Image]:
     found = {}
-    for file in files:
+    for file in filter(is_image, files):
         # A function agent's turn is in the history as it came, with any image that cannot be read.
         with suppress(UnreadableDocument):
             found[file.file_id] = await read_picture(run, file)
     return found
 
 
-async def with_files(run: Run, budget: int) -> Message:
+async def with_files(run: Run, budget: int = 50_000) -> Message:
     """The run's message, with about `budget` tokens of its documents.
 
     A file that is left out or cut short is named to the model and on a card, and the run goes on: one of
@@ -73,6 +73,8 @@ async def with_files(run: Run, budget: int) -> Message:
                 await run.card("attachment", "failed", name=file.name, result=error.message)
         room = history.share(budget, [history.tokens(text) for _, text in texts.values()])
         for file, text in texts.values():
+            if lack := left_out(text):
+                await run.card("attachment", "succeeded", name=file.name, result=lack)
             if len(kept := history.shorten(text, room)) < len(text):
                 warning = f"Only the first {len(kept):,} of its {len(text):,} characters fit the model."
                 await run.card("attachment", "succeeded", name=file.name, result=warning)
@@ -80,5 +82,7 @@ async def with_files(run: Run, budget: int) -> Message:
             notes.append(f"<document name={json.dumps(file.name, ensure_ascii=False)}>\n{kept}\n</document>")
         return Message("user", "\n\n".join([*notes, run.message]).rstrip(), shown)
 
+    if not run.attachments:
+        return Message("user", run.message)
     spec = StepSpec(name="attachments", codec=struct_codec(Message), repeatable=True, action="Read the files")
     return await run.attempt.steps.take(spec, read)

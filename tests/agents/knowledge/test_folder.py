@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from runwire import RunError, SetupError
+from tests.agents.test_documents import partly_scanned
 from tests.support.api import eventually
 
 # The smallest model that fits. It reads only English.
@@ -133,3 +134,13 @@ async def test_embeddings_find_by_meaning_and_keywords_still_count(docs, opened)
     docs({"food.md": "Lunch is served in the canteen at noon."})
     await finds(folder, "canteen", ["food.md"])
     assert await sources(folder, "midday meal cafeteria") == ["food.md"]
+
+
+async def test_a_partly_scanned_pdf_is_both_indexed_and_named(docs, opened):
+    path = docs({"a.pdf": partly_scanned()})
+    folder = await opened(path)
+    assert await sources(folder, "otter") == ["a.pdf"]
+    assert folder.unreadable == {"a.pdf": "Scanned pages were not read: 2."}
+    await folder.close()
+    (path / "a.pdf").unlink()
+    assert await sources(await opened(path), "otter") == []

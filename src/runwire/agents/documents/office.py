@@ -1,5 +1,6 @@
 """PDF, Word, PowerPoint and spreadsheet files, which need the `documents` extra."""
 
+import math
 import re
 import zipfile
 from collections.abc import Iterator
@@ -8,10 +9,13 @@ from typing import Any
 
 from runwire.agents.documents.html import html_to_text, table_row
 from runwire.extras import needs_extra
+from runwire.protocol.text import clip
 
 _MAX_UNPACKED = 512 * 1024 * 1024
 # What a PDF's font gives when it does not say which characters its shapes are.
 _UNMAPPED = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+_STAMP_CHARS = 80
+_LEFT_OUT = re.compile(r"\[(Scanned pages were not read: .{1,210})\]\n")
 
 
 class Refused(Exception):
@@ -24,13 +28,34 @@ def pdf(data: bytes) -> str:
 
     with pypdfium2.PdfDocument(data) as document:
         pages = [page.get_textpage().get_text_range() for page in document]
+        scans = [at + 1 for at, text in enumerate(pages) if _is_scan(document[at], text)]
     # PDFium marks a hyphen at the end of a line with U+FFFE.
     text, unmapped = _UNMAPPED.subn("", "\n\n".join(pages).replace("\ufffe", ""))
     if unmapped > len(text) / 5:
         raise Refused("its fonts do not map to characters. Run it through OCR first.")
     if not text.strip():
         raise Refused("it has no text, as with a scan. Run it through OCR first.")
-    return text
+    return (
+        f"[Scanned pages were not read: {clip(', '.join(map(str, scans)), 200)}.]\n\n{text}"
+        if scans
+        else text
+    )
+
+
+def _is_scan(page: Any, text: str) -> bool:
+    """A scanner or a PDF tool may have stamped a few words on it, such as the page's number."""
+    if len(text.strip()) > _STAMP_CHARS:
+        return False
+    from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE
+
+    boxes = (image.get_bounds() for image in page.get_objects([FPDF_PAGEOBJ_IMAGE]))
+    covered: float = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
+    return covered > (math.prod(page.get_size()) / 2 if text.strip() else 0)
+
+
+def left_out(text: str) -> str | None:
+    """What a document's text says, in its first line, that it lacks."""
+    return found[1] if (found := _LEFT_OUT.match(text)) else None
 
 
 def word(data: bytes) -> str:

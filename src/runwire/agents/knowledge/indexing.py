@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from runwire.agents.documents import DocumentReader, UnreadableDocument, formats
+from runwire.agents.documents import DocumentReader, UnreadableDocument, formats, left_out
 from runwire.agents.knowledge import embeddings
 from runwire.agents.knowledge.index import Index
 from runwire.agents.knowledge.passages import split
@@ -55,7 +55,7 @@ async def update(index: Index, thorough: bool, report: Callable[[Progress], None
         files, problems = _scan(index)
         with index.writing() as db:
             if thorough:
-                db.execute("DELETE FROM files WHERE problem IS NOT NULL")
+                db.execute("UPDATE files SET stamp = '', digest = '' WHERE problem IS NOT NULL")
             stamps = dict(db.execute("SELECT source, stamp FROM files"))
             for source in stamps.keys() - files.keys():
                 _forget(db, source)
@@ -120,6 +120,7 @@ async def _refresh(
             db.execute("UPDATE files SET stamp = ? WHERE source = ?", [file.stamp, source])
             return
         text = await reader.read(data, source)
+        problem = left_out(text)
     except UnreadableDocument as error:
         problem = error.reason
     except OSError as error:
