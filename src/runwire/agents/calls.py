@@ -23,7 +23,7 @@ log = logging.getLogger("runwire")
 
 # How many rounds of one run may have a tool rejected before its approver is left in peace.
 _MOST_REJECTIONS = 3
-_RETRY_REASON = "An earlier try at this call was interrupted, and may already have taken effect."
+RETRY_REASON = "An earlier try at this call was interrupted, and may already have taken effect."
 _DOUBT_WITHIN = "\n[One of its calls was interrupted, and may have taken effect. Tell the user so.]"
 
 
@@ -118,7 +118,7 @@ class _Call:
         note = ""
         if doubtful or await self._needs_approval(valid):
             self._refuse_nagging(current)
-            if await self._ask(tool.approval or Approval(), _RETRY_REASON if doubtful else None):
+            if await self._ask(tool.approval or Approval(), RETRY_REASON if doubtful else None):
                 valid, key = self._validate(), None
                 note = f"The approver changed the arguments to {result_text(self._arguments)}.\n"
         given = ToolInput(self._call.id, self._card.part_id, self._arguments, key or self._steps.next_key())

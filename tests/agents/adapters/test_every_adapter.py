@@ -1,11 +1,14 @@
 """What holds for each adapter, with the real framework."""
 
 import asyncio
+import io
 import json
 
+import PIL.Image
 import pytest
 
 from tests.agents.adapters import apps
+from tests.agents.test_files import data_url, images_in, phone_photo
 from tests.dialects.support import images_seen, png_url, seen_by_model
 from tests.support.api import Api, cards_of, data_of, eventually, text_of
 from tests.support.fake_model import HANG, Call, HttpError, Think
@@ -38,7 +41,7 @@ async def test_a_stream_and_a_second_turn(api, fake):
     assert text_of(events) == ending["response"] == "Looking. Three left."
     assert ending["usage"] == {"inputTokens": 20, "outputTokens": 5}
     assert [data["text"] for data in data_of(events, "thinking_content")] == ["Hm."]
-    assert {"name": "model", "phase": "completed"}.items() <= data_of(events, "node")[1].items()
+    assert ("model", "completed") in [(node["name"], node["phase"]) for node in data_of(events, "node")]
     assert cards_of(await chat.settled()) == [
         {"name": "stock", "arguments": {"item": "tea"}, "result": "3 of tea", "status": "succeeded"}
     ]
@@ -169,3 +172,47 @@ async def test_kill_9_during_a_pause_and_during_a_tool(framework, tmp_path, http
         run = await paused.settled()
         assert (run["response"], statuses(run)) == ("Sure. OK", [("refund", "succeeded")])
         assert ledger.read_text().splitlines() == ["ship tea", "refund 5"]
+
+
+async def test_files_are_prepared_as_for_any_agent(api, fake):
+    chat = api.chat("shop")
+    files = [
+        {"url": data_url(phone_photo(), "image/jpeg")},
+        {"url": "data:text/plain,Closed%20on%20Monday", "name": "notice.txt"},
+        {"url": "data:application/zip,PK", "name": "all.zip"},
+    ]
+    assert statuses(await chat.ask("Look", attachments=files)) == [("all.zip", "failed")]
+    await chat.ask("Again")
+    for request in fake.requests:
+        (picture,) = [PIL.Image.open(io.BytesIO(data)) for data in images_in(request)]
+        assert picture.size == (1500, 2000) and not picture.getexif()
+        assert "Closed on Monday" in str(request) and "Cannot read all.zip" in str(request)
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+async def test_a_call_of_unknown_outcome_is_made_again_only_if_approved(api, fake, ledger, decision):
+    chat = api.chat("shop")
+    fake.reply(Call("ship", {"item": "tea"}))
+    await chat.send()
+    await eventually(ledger.read_text)
+    await api.restart(crash=True)
+    await chat.settled()
+    await chat.ask("Did it go?")
+
+    fake.reply(Call("ship", {"item": "tea"}), Call("stock", {"item": "tea"}))
+    async with chat.stream("Try again") as stream:
+        approval = (await asyncio.wait_for(stream.until("human_approval_required"), 30))["data"]
+        await stream.rest()
+    assert (approval["tool"], approval["arguments"]) == ("ship", {"item": "tea"})
+    assert "may already have taken effect" in approval["reason"]
+    await api.restart()
+    assert ledger.read_text().count("ship") == 1
+    await chat.decide(approval, decision)
+    if decision == "approve":
+        await eventually(
+            lambda: sorted(ledger.read_text().split("\n")) == ["", *["ship tea"] * 2, "stock tea"]
+        )
+    else:
+        await chat.replay()
+        assert (await chat.ask("Fine"))["response"] == "OK"
+        assert ledger.read_text().count("ship") == 1

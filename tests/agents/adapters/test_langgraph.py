@@ -223,3 +223,20 @@ async def test_the_recursion_limit_holds_across_legs(serve, fake, ledger):
     fake.respond = lambda _: Call("stock", {"item": "tea"})
     api = await serve(from_langgraph(graph, repeatable="model"))
     assert (await api.chat("g").ask())["error"]["code"] == "too_many_rounds"
+
+
+async def test_a_node_that_makes_a_call_itself_cannot_repeat_one_of_unknown_outcome(serve, fake, ledger):
+    ship = tool(apps.tools(ledger)[2])
+
+    async def act(state):
+        reply = await apps.langchain_model().bind_tools([ship]).ainvoke(state["messages"])
+        return {"messages": [reply, await ship.ainvoke(reply.tool_calls[0])]}
+
+    chat = (await serve(from_langgraph(chain(act)))).chat("g")
+    fake.reply(Call("ship", {"item": "tea"}))
+    await chat.send()
+    await eventually(ledger.read_text)
+    await chat.post("cancel")
+    fake.reply(Call("ship", {"item": "tea"}))
+    assert "It was not made again" in (await chat.ask("Again"))["error"]["message"]
+    assert ledger.read_text() == "ship tea\n"

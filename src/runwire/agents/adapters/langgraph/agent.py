@@ -9,13 +9,16 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
+from runwire.agents import attachments
 from runwire.agents.adapters.langgraph import interrupts, messages
 from runwire.agents.adapters.langgraph.checkpoints import Thread, with_our_checkpoints
+from runwire.agents.adapters.langgraph.doubts import Doubts
 from runwire.agents.adapters.langgraph.legs import Cuts, Leg, Pending
 from runwire.agents.adapters.langgraph.recorder import Recorder
 from runwire.agents.adapters.langgraph.watcher import handlers
 from runwire.agents.adapters.strands import Strands
 from runwire.protocol.errors import RunError, SetupError
+from runwire.protocol.messages import Message
 from runwire.runtime import threads
 from runwire.runtime.agent import BaseAgent
 from runwire.runtime.run import Run
@@ -35,6 +38,12 @@ class Hooks(NamedTuple):
     repeatable: frozenset[str]
 
 
+class _Turn(NamedTuple):
+    run: Run
+    opening: Message
+    doubts: Doubts
+
+
 class GraphAgent(BaseAgent):
     def __init__(self, graph: Pregel[Any, Any, Any, Any], id: str | None, hooks: Hooks, **about: Any) -> None:
         if not isinstance(graph, Pregel):
@@ -49,52 +58,70 @@ class GraphAgent(BaseAgent):
         self._cuts = Cuts(graph, hooks.repeatable)
 
     async def __call__(self, run: Run) -> None:
-        hooks, leg = self._hooks, await self._take(run, None, None)
+        hooks = self._hooks
+        opening = (
+            Message("user", run.message, run.attachments)
+            if hooks.input
+            else await attachments.with_files(run)
+        )
+        turn = _Turn(run, opening, await Doubts.of(run))
+        leg = await self._take(turn, None, None)
         # LangGraph counts each leg's steps afresh, so its limit would no longer end a loop.
         for _ in range((self._graph.config or {}).get("recursion_limit", _MOST_LEGS)):
+            if not (leg.pending or leg.next or leg.held):
+                return
+            if not await self._may_go_on(turn, leg):
+                await run.say("That was not approved, so it was not done.")
+                return
             resume: Command[Any] | None = None
             if leg.pending:
                 resume = Command(
                     resume=await interrupts.answer(run, leg, hooks.on_interrupt, hooks.approvers)
                 )
-            elif not leg.next:
-                return
-            elif self._cuts.is_breakpoint(leg.next) and not await interrupts.may_go_on(
-                run, leg, hooks.approvers
-            ):
-                await run.say("That was not approved, so it was not done.")
-                return
-            leg = await self._take(run, leg, resume)
+            leg = await self._take(turn, leg, resume)
         raise RunError("The graph went past its recursion limit.", code="too_many_rounds")
 
-    async def _take(self, run: Run, last: Leg | None, resume: Command[Any] | None) -> Leg:
+    async def _may_go_on(self, turn: _Turn, leg: Leg) -> bool:
+        if leg.held:
+            return await turn.doubts.settle(turn.run, leg, self._hooks.approvers)
+        if leg.pending or not self._cuts.is_breakpoint(leg.next):
+            return True
+        return await interrupts.may_go_on(turn.run, leg, self._hooks.approvers)
+
+    async def _take(self, turn: _Turn, last: Leg | None, resume: Command[Any] | None) -> Leg:
         repeatable, stops = self._cuts.plan(last.next if last else [])
         spec = StepSpec(name="graph", codec=_LEG, repeatable=repeatable, visible=False)
         try:
-            return await run.attempt.steps.take(spec, lambda: self._leg(run, last, resume, stops))
+            return await turn.run.attempt.steps.take(spec, lambda: self._leg(turn, last, resume, stops))
         except StepUnknown:
             raise RunError(
                 "The server stopped while the graph was running. Nothing in it was run again.",
                 code="interrupted",
             ) from None
 
-    async def _leg(self, run: Run, last: Leg | None, given: Any, stops: list[str]) -> Leg:
+    async def _leg(self, turn: _Turn, last: Leg | None, given: Any, stops: list[str]) -> Leg:
+        run, opening, doubts = turn
         graph, hooks, thread = self._graph, self._hooks, Thread(run, self._graph)
         if last:
             await thread.load(last.state)
         else:
             missed = await thread.recall()
             given = (
-                await threads.call(hooks.input, run) if hooks.input else await messages.opening(run, missed)
+                await threads.call(hooks.input, run)
+                if hooks.input
+                else await messages.opening(run, missed, opening)
             )
         context = await threads.call(hooks.context, run) if hooks.context else None
-        recorder = Recorder(run, last, speaks=hooks.output is None)
+        recorder = Recorder(run, opening, last, speaks=hooks.output is None)
         known = {message.id for message in [*_messages(thread.values), *_messages(given)]}
         config: RunnableConfig = {"configurable": {"thread_id": run.attempt.key.log}}
 
         async def go() -> tuple[Any, list[str]]:
             with thread:
-                watched: RunnableConfig = {**config, "callbacks": handlers(run, recorder)}
+                watched: RunnableConfig = {
+                    **config,
+                    "callbacks": [*doubts.gates(last), *handlers(run, recorder)],
+                }
                 result = await graph.ainvoke(
                     given, watched, context=context, interrupt_before=stops, durability="exit", version="v2"
                 )
@@ -112,8 +139,10 @@ class GraphAgent(BaseAgent):
         pending = [
             Pending(found.id, to_jsonable_python(found.value, fallback=str), found.response_schema)
             for found in result.interrupts
+            if not Doubts.raised(found)
         ]
-        over = not (pending or next_nodes)
+        held = len(pending) < len(result.interrupts)
+        over = not (pending or next_nodes or held)
         if hooks.output is None:
             # A node may write a message by itself, with no model.
             for message in _messages(thread.values):
@@ -125,7 +154,7 @@ class GraphAgent(BaseAgent):
                     await run.say(str(message.text))
         elif over:
             await run.say(hooks.output(result.value))
-        return Leg(await thread.save(final=over), pending, next_nodes, recorder.progress)
+        return Leg(await thread.save(final=over), pending, next_nodes, recorder.progress, held)
 
 
 def _messages(state: Any) -> list[BaseMessage]:

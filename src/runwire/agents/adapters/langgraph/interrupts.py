@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from runwire.agents.adapters.langgraph.legs import Leg, OpenCall, Pending
+from runwire.agents.adapters.langgraph.legs import Leg, Pending
 from runwire.runtime.run import Card, Run
 
 Approvers = str | Sequence[str] | None
@@ -38,7 +38,7 @@ async def _confirm(run: Run, leg: Leg, pending: Pending, by: Approvers) -> bool:
     for open_ in leg.progress.calls.values():
         if pending.id in open_.interrupts:
             reason = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-            return bool(await run.approve(open_.call.name, _arguments(open_), by=by, reason=reason))
+            return bool(await run.approve(open_.call.name, open_.arguments, by=by, reason=reason))
     if isinstance(value, str):
         return bool(await run.approve("continue", by=by, reason=value))
     return bool(await run.approve("continue", value if isinstance(value, dict) else {"value": value}, by=by))
@@ -64,7 +64,7 @@ async def _review(run: Run, leg: Leg, request: dict[str, Any], by: Approvers) ->
         name, arguments = action["name"], action["args"]
         card = await run.card("toolCall", name=name, arguments=arguments)
         for open_ in leg.progress.calls.values():
-            if (open_.call.name, _arguments(open_), open_.card) == (name, arguments, None):
+            if (open_.call.name, open_.arguments, open_.card) == (name, arguments, None):
                 open_.card = card.part_id
                 break
         asked.append(decide(name, arguments, card))
@@ -74,10 +74,6 @@ async def _review(run: Run, leg: Leg, request: dict[str, Any], by: Approvers) ->
 async def may_go_on(run: Run, leg: Leg, by: Approvers) -> bool:
     """Whether a person lets the graph past a breakpoint."""
     calls = [
-        {"name": o.call.name, "arguments": _arguments(o)} for o in leg.progress.calls.values() if not o.result
+        {"name": o.call.name, "arguments": o.arguments} for o in leg.progress.calls.values() if not o.result
     ]
     return bool(await run.approve(", ".join(leg.next), {"calls": calls} if calls else {}, by=by))
-
-
-def _arguments(open_: OpenCall) -> dict[str, Any]:
-    return msgspec.json.decode(open_.call.arguments, type=dict[str, Any])

@@ -4,7 +4,7 @@ from typing import Any
 
 from langgraph.constants import START
 from langgraph.pregel import Pregel
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 from runwire.protocol.errors import SetupError
 from runwire.protocol.messages import Message, ToolCall
@@ -27,6 +27,10 @@ class OpenCall(Struct):
     interrupts: list[str] = field(default_factory=list)
     result: Message | None = None
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return json.decode(self.call.arguments, type=dict[str, Any])
+
 
 class Progress(Struct):
     """What one leg's recorder hands on to the next."""
@@ -48,6 +52,8 @@ class Leg(Struct):
     # The nodes that run next, if the graph has breakpoints, its own or ours.
     next: list[str]
     progress: Progress
+    # Whether it was stopped short of a call that needs a person: see `doubts`.
+    held: bool = False
 
 
 class Cuts:

@@ -6,15 +6,17 @@ from typing import Any
 import msgspec
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
+from runwire.agents.attachments import pictures
 from runwire.protocol.messages import Message
 from runwire.runtime.run import Run
-from runwire.runtime.transcript import is_image
 
 
-async def opening(run: Run, missed: list[tuple[str, list[Message]]]) -> dict[str, list[BaseMessage]]:
+async def opening(
+    run: Run, missed: list[tuple[str, list[Message]]], new: Message
+) -> dict[str, list[BaseMessage]]:
     """The graph's input: the turns that its state lacks, each with its key, and then the run's message."""
     found: list[BaseMessage] = []
-    for key, turn in [*missed, (run.id, [Message("user", run.message, run.attachments)])]:
+    for key, turn in [*missed, (run.id, [new])]:
         for index, message in enumerate(await _turn(run, turn)):
             # A turn that comes again, as a client's context does, then replaces itself in the state.
             message.id = f"{key}/{index}"
@@ -43,11 +45,9 @@ async def _turn(run: Run, turn: list[Message]) -> list[BaseMessage]:
 
 async def _human(run: Run, message: Message) -> HumanMessage:
     blocks: list[str | dict[str, Any]] = []
-    for file in message.attachments:
-        block = {"base64": base64.b64encode(await run.read(file)).decode(), "mime_type": file.media_type}
-        blocks.append(
-            block | ({"type": "image"} if is_image(file) else {"type": "file", "filename": file.name})
-        )
+    for image in (await pictures(run, message.attachments)).values():
+        encoded = base64.b64encode(image.data).decode()
+        blocks.append({"type": "image", "base64": encoded, "mime_type": image.media_type})
     if blocks and message.text:
         blocks.append({"type": "text", "text": message.text})
     return HumanMessage(blocks or message.text)

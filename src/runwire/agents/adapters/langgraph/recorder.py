@@ -38,8 +38,9 @@ class _Span(NamedTuple):
 class Recorder:
     """Its methods are called on the event loop, in the order in which things happened."""
 
-    def __init__(self, run: Run, last: Leg | None, *, speaks: bool) -> None:
+    def __init__(self, run: Run, opening: Message, last: Leg | None, *, speaks: bool) -> None:
         self._run = run
+        self._opening = opening
         self._output = run.attempt.output
         self._leg = run.branch()
         self._speaks = speaks
@@ -115,7 +116,7 @@ class Recorder:
     def _news(self, given: list[BaseMessage]) -> list[Message]:
         if not self.progress.opened:
             self.progress.opened = True
-            return [Message("user", self._run.message, self._run.attachments)]
+            return [self._opening]
         news = []
         for message in reversed(given):
             if not isinstance(message, ToolMessage):

@@ -23,6 +23,13 @@ def handlers(run: Run, recorder: Recorder) -> list[BaseCallbackHandler]:
     return [_Watcher(run, recorder), _ToolGate(run)]
 
 
+def is_node(about: dict[str, Any]) -> bool:
+    """Whether the chain that is starting is a node of the graph."""
+    metadata, tags = about.get("metadata") or {}, about.get("tags") or []
+    is_step = any(tag.startswith("graph:step:") for tag in tags) and TAG_HIDDEN not in tags
+    return is_step and about.get("name") == metadata.get("langgraph_node")
+
+
 class _Watcher(BaseCallbackHandler):
     run_inline = raise_error = True
 
@@ -57,12 +64,11 @@ class _Watcher(BaseCallbackHandler):
         return output
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **about: Any) -> None:
-        metadata, tags = about.get("metadata") or {}, about.get("tags") or []
         if about.get("parent_run_id") in self._in_tools:
             self._in_tools.add(run_id)
-        is_node = any(tag.startswith("graph:step:") for tag in tags) and TAG_HIDDEN not in tags
-        if is_node and (name := about.get("name")) == metadata.get("langgraph_node"):
-            self._tell(self._recorder.node_started, run_id, name, metadata["langgraph_checkpoint_ns"])
+        if is_node(about):
+            task = about["metadata"]["langgraph_checkpoint_ns"]
+            self._tell(self._recorder.node_started, run_id, about["name"], task)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
         self._tell(self._recorder.node_ended, run_id, None)

@@ -11,19 +11,18 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Rei
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_core import to_json
 
-from runwire.agents import history
+from runwire.agents import attachments, history
 from runwire.agents.adapters.pydantic_ai.model import ModelCalls, SteppedModel
 from runwire.agents.adapters.pydantic_ai.tools import Rules, ToolCalls
 from runwire.agents.adapters.strands import Strands
 from runwire.models import failures
-from runwire.models.base import Image, ModelRequest
+from runwire.models.base import ModelRequest
 from runwire.models.providers.history import to_pydantic
 from runwire.protocol.errors import RunError
 from runwire.protocol.messages import Message
 from runwire.runtime import threads
 from runwire.runtime.agent import BaseAgent
 from runwire.runtime.run import Run
-from runwire.runtime.transcript import is_image
 
 
 class PydanticAgent(BaseAgent):
@@ -47,7 +46,8 @@ class PydanticAgent(BaseAgent):
     async def __call__(self, run: Run) -> str | None:
         strands = Strands(run)
         history_from, earlier = await history.load(run, self._history_tokens)
-        model = ModelCalls(run, strands, history_from, earlier)
+        opening = await attachments.with_files(run)
+        model = ModelCalls(run, strands, opening, history_from, earlier)
         options = {"conversation_id": run.session_id, **self._run_options}
         ours = [_Steps(model, ToolCalls(run, strands, model, self._rules))]
         # Stored turns have no system prompt, and Pydantic AI adds one only to an empty history.
@@ -56,8 +56,9 @@ class PydanticAgent(BaseAgent):
         options["message_history"] = await _messages(run, earlier)
         if self._deps:
             options["deps"] = await threads.call(self._deps, run)
-        files = [pai.BinaryContent(await run.read(f), media_type=f.media_type) for f in run.attachments]
-        prompt: str | list[Any] = [*files, *filter(None, [run.message])] if files else run.message
+        images = (await attachments.pictures(run, opening.attachments)).values()
+        files = [pai.BinaryContent(image.data, media_type=image.media_type) for image in images]
+        prompt: str | list[Any] = [*files, *filter(None, [opening.text])] if files else opening.text
 
         try:
             result = await strands.outside(lambda: self._agent.run(prompt, infer_name=False, **options))
@@ -82,8 +83,7 @@ def _unsaid(output: Any, model: ModelCalls) -> str | None:
 
 
 async def _messages(run: Run, earlier: list[Message]) -> list[pai.ModelMessage]:
-    files = [file for message in earlier for file in message.attachments if is_image(file)]
-    images = {file.file_id: Image(file.media_type, await run.read(file)) for file in files}
+    images = await attachments.pictures(run, [file for message in earlier for file in message.attachments])
     found = to_pydantic(ModelRequest("", earlier, [], images), SteppedModel.ORIGIN)
     for part in (part for message in found for part in message.parts):
         # In the form that it was first sent in, so that the provider's cache still knows it.

@@ -57,9 +57,12 @@ class SteppedModel(WrapperModel):
 class ModelCalls:
     """One run's conversation with its model, in Runwire's messages."""
 
-    def __init__(self, run: Run, strands: Strands, history_from: int | None, history: list[Message]) -> None:
+    def __init__(
+        self, run: Run, strands: Strands, opening: Message, history_from: int | None, history: list[Message]
+    ) -> None:
         self._run = run
         self._strands = strands
+        self._opening = opening
         self._history_from = history_from
         self._thread = run.attempt.steps.next_place()
         self._place = ""
@@ -114,7 +117,7 @@ class ModelCalls:
     def _news(self) -> list[Message]:
         """What this request adds to the conversation. If it is a second try, the first one's text goes."""
         if not self._place:
-            return [Message("user", self._run.message, self._run.attachments)]
+            return [self._opening]
         end = self._run.attempt.journal.steps[self._place].end
         if end and end.error:
             self.retract_last()

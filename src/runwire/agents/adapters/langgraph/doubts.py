@@ -1,0 +1,95 @@
+"""Keeping a graph from making a call again, unasked, when nobody knows how its last try went.
+
+LangGraph resumes a node by running it again, so the graph is stopped between nodes, where that is harmless.
+"""
+
+from typing import Any, Self
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
+
+from runwire.agents import history
+from runwire.agents.adapters.langgraph.interrupts import Approvers
+from runwire.agents.adapters.langgraph.legs import Leg, OpenCall
+from runwire.agents.adapters.langgraph.watcher import is_node
+from runwire.agents.calls import RETRY_REASON
+from runwire.protocol.errors import RunError
+from runwire.runtime.run import Run
+
+# A tool's name and its arguments.
+_Call = tuple[str, dict[str, Any]]
+
+_HISTORY_TOKENS = 24_000
+_HELD = "runwire: a repeated call needs approval"
+
+
+class Doubts:
+    """The calls of recent turns that have an unknown outcome, and that nobody has let run again."""
+
+    def __init__(self, calls: list[_Call]) -> None:
+        self._calls = calls
+
+    @classmethod
+    async def of(cls, run: Run) -> Self:
+        _, messages = await history.load(run, _HISTORY_TOKENS)
+        asked = {call.id: call for message in messages for call in message.calls}
+        calls: list[_Call] = []
+        for message in messages:
+            ran = message.status == "unknown" or (calls and message.status == "succeeded")
+            if ran and (call := asked.get(message.call_id or "")):
+                made = call.name, message.arguments or OpenCall(call).arguments
+                calls = [other for other in calls if other != made]
+                if message.status == "unknown":
+                    calls.append(made)
+        return cls(calls)
+
+    @staticmethod
+    def raised(interrupt: Interrupt) -> bool:
+        return isinstance(interrupt.value, str) and interrupt.value == _HELD
+
+    def gates(self, last: Leg | None) -> list[BaseCallbackHandler]:
+        """The handlers that hold the leg after `last`. They must come before any others."""
+        return [_Gate(self._calls, held=bool(last and self._open_in(last)))] if self._calls else []
+
+    async def settle(self, run: Run, leg: Leg, by: Approvers) -> bool:
+        """Whether a person lets the calls that the graph was held at be made."""
+        for name, arguments in self._open_in(leg):
+            if not await run.approve(name, arguments, by=by, reason=RETRY_REASON):
+                return False
+            self._calls.remove((name, arguments))
+        return True
+
+    def _open_in(self, leg: Leg) -> list[_Call]:
+        waiting = [(o.call.name, o.arguments) for o in leg.progress.calls.values() if not o.result]
+        return [call for call in self._calls if call in waiting]
+
+
+class _Gate(BaseCallbackHandler):
+    run_inline = raise_error = True
+
+    def __init__(self, calls: list[_Call], *, held: bool) -> None:
+        self._calls = calls
+        self._held = held
+        # Stopping a graph that a tool runs would make that tool run twice.
+        self._in_tools: set[UUID | None] = set()
+
+    def on_llm_end(self, response: LLMResult, **about: Any) -> None:
+        if about.get("parent_run_id") in self._in_tools:
+            return
+        asked = getattr(getattr(response.generations[0][0], "message", None), "tool_calls", ())
+        self._held |= any((call["name"], call["args"]) in self._calls for call in asked)
+
+    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **about: Any) -> None:
+        if about.get("parent_run_id") in self._in_tools:
+            self._in_tools.add(run_id)
+        elif self._held and is_node(about):
+            raise GraphInterrupt([Interrupt(_HELD, run_id.hex)])
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **about: Any) -> None:
+        self._in_tools.add(about["run_id"])
+        # There was nowhere to stop, as when the node that asked the model makes the call itself.
+        if (serialized["name"], about.get("inputs")) in self._calls:
+            raise RunError(f"{RETRY_REASON} It was not made again.", code="interrupted")
