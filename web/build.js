@@ -16,7 +16,12 @@ const { metafile } = await build({
   legalComments: "none",
   metafile: true,
 });
-await build({ ...shared, entryPoints: ["client/src/index.ts"], outfile: `${out}/client.js` });
+await build({
+  ...shared,
+  entryPoints: ["client/src/index.ts"],
+  outfile: `${out}/client.js`,
+  define: { SERVED_FROM: "import.meta.url" },
+});
 for (const name of ["index.html", "icon.svg"]) await copyFile(`console/${name}`, `${out}/${name}`);
 
 const folders = Object.keys(metafile.inputs).map(

@@ -163,10 +163,11 @@ async def test_cors_is_off_until_configured(serve, origins):
 @pytest.mark.parametrize("with_lifespan", [True, False])
 async def test_it_mounts_under_a_prefix_with_its_hosts_auth(http, store_url, tmp_path, with_lifespan):
     async def by_cookie(request):
-        return User(name, "acme") if (name := request.cookies.get("name")) else None
+        return User(name, request.app.state.tenant) if (name := request.cookies.get("name")) else None
 
     app = Runwire([whoami], auth=by_cookie, store=store_url, data_dir=tmp_path / "data")
     host = FastAPI(lifespan=app.lifespan if with_lifespan else None)
+    host.state.tenant = "acme"
     host.mount("/ai", app)
     server = uvicorn.Server(uvicorn.Config(host, port=0, log_config=None, ws="none"))
     serving = asyncio.create_task(server.serve())

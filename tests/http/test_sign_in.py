@@ -157,3 +157,8 @@ async def test_a_backend_that_acts_for_a_user_is_given_no_operators_cookie(serve
         answer = await backend.request("POST", "/v1/sign-in", headers={"Runwire-User": "ann"})
         assert "set-cookie" not in answer.headers
         assert answer.problem == (403, "forbidden")
+
+
+async def test_the_default_store_stays_out_of_git_though_no_key_is_made(serve, tmp_path):
+    await serve(echo, auth=lambda request: "ann", api_key=None, store=None, data_dir=tmp_path / "data")
+    assert (tmp_path / "data" / ".gitignore").read_text() == "*\n"

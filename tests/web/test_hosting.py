@@ -62,6 +62,12 @@ async def test_mounted_under_a_prefix_with_the_hosts_cookie(tab, tmp_path):
         await expect(console.page.get_by_role("link", name="Trajectory")).to_have_count(0)
         assert [address for address in asked if not address.startswith(url)] == []
 
+        # The host's own page needs to tell the served client nothing.
+        own = await console.page.context.new_page()
+        await own.goto(f"{url}/v1/me")
+        script = "async (url) => new (await import(`${url}/client.js`)).Runwire().me()"
+        assert (await own.evaluate(script, url))["userId"] == "ann"
+
         # The operator's cookie wins over the host's, and is not sent to the rest of the host.
         await console.page.goto(f"{url}/#code={await inner.access.sign_in_code(inner.runtime)}")
         await expect(console.page.locator(".account")).to_contain_text("Operator")

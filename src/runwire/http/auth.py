@@ -6,6 +6,7 @@ import logging
 import os
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -52,7 +53,10 @@ class Access:
         self._key = settings.api_key.get_secret_value() if settings.api_key else None
         # Where the key is kept, if Runwire made it.
         self.key_file: Path | None = None
-        if not (self._key or custom or settings.no_auth):
+        keeps_key = not (self._key or custom or settings.no_auth)
+        if keeps_key or settings.store is None:
+            _make_private(settings.data_dir)
+        if keeps_key:
             self.key_file = settings.key_file
             self._key = _stored_key(self.key_file)
         self._jwt_secret = settings.jwt_secret.get_secret_value() if settings.jwt_secret else None
@@ -243,13 +247,19 @@ def _hostname(host: str) -> str:
         return ""
 
 
+def _make_private(folder: Path) -> None:
+    """Keep the key and the conversations out of the user's repository."""
+    # Whatever needs the folder next says why it cannot be written.
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not any(folder.iterdir()) or folder.name == ".runwire":
+            with (folder / ".gitignore").open("x") as file:
+                file.write("*\n")
+
+
 def _stored_key(path: Path) -> str:
     try:
         if not path.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not any(path.parent.iterdir()) or path.parent.name == ".runwire":
-                # Keeps the key and the conversations out of the user's repository.
-                (path.parent / ".gitignore").write_text("*\n")
             with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 file.write(f"rw_{secrets.token_urlsafe(32)}\n")
             log.warning("Made an API key in %s. Send it as 'Authorization: Bearer …'.", path)

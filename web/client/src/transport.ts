@@ -4,7 +4,7 @@ import type { ProblemDocument } from "./schema.ts";
 import { backoff, sleep, Watchdog } from "./waiting.ts";
 
 export interface Options {
-  /** The server, with its mount prefix if it has one. The default is the page's own origin. */
+  /** The server, with its mount prefix. The default is where `/client.js` came from, or the page's origin. */
   url?: string;
   /** A key or token, or a function that is asked for one at first and again after each 401. */
   token?: string | (() => string | Promise<string>);
@@ -16,6 +16,11 @@ export interface Options {
   /** How long a request is tried again before it fails. Streams never give up. */
   retryForMs?: number;
 }
+
+// Defined only in the module that the server serves, as that module's address.
+declare const SERVED_FROM: string | undefined;
+
+const DEFAULT_URL = typeof SERVED_FROM === "string" ? new URL(".", SERVED_FROM).href : "";
 
 export interface Call {
   method?: "GET" | "POST" | "DELETE";
@@ -75,7 +80,7 @@ export class Transport {
       value == null ? [] : [[name, `${value}`]],
     );
     const search = given.length ? `?${new URLSearchParams(given)}` : "";
-    return (this.#options.url ?? "").replace(/\/+$/, "") + path + search;
+    return (this.#options.url ?? DEFAULT_URL).replace(/\/+$/, "") + path + search;
   }
 
   /** One try, and one more with a new token if the first gets a 401. */
