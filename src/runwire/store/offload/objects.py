@@ -119,7 +119,7 @@ class Folder(Objects):
 
     def _list(self, folder: Path) -> list[str]:
         try:
-            return os.listdir(folder)
+            return [file.name for file in folder.iterdir()]
         except FileNotFoundError:
             # Raises if the disk is not mounted, which does not mean that the objects are gone.
             folder.parent.stat()
