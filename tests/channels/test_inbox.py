@@ -216,6 +216,43 @@ async def test_a_prompt_that_was_never_sent_is_neither_approved_nor_sent_late(co
     assert (platform.shown["ann"], helper.paid) == (["Echo: never mind"], [])
 
 
+async def test_a_prompt_that_the_platform_refused_is_not_approved(connect):
+    platform, api, helper = await connect(Bridge)
+    platform.fault = faults("refused")
+    await platform.say("ann", "pay")
+    await deliveries(api, "dead")
+    await platform.say("ann", "approve")
+    await platform.until(lambda: platform.shown["ann"])
+    assert (platform.shown["ann"], helper.paid) == (["Echo: approve"], [])
+
+
+async def test_a_prompt_of_which_only_the_start_was_sent_is_not_approved(connect):
+    async def mailer(run):
+        return (await run.approve("mail", {"text": "word " * 60, "to": "eve"})).decision
+
+    platform, api, _ = await connect(Bridge, agent=mailer, text_limit=200, rates=[(1, 3600)])
+    await platform.say("ann", "go")
+    await platform.sees("ann", "Approval needed")
+
+    async def recorded():
+        return (await deliveries(api, "pending"))[0]["sentParts"]
+
+    await eventually(recorded)
+    await platform.say("ann", "approve")
+    assert len((await api.get("/v1/approvals")).json["approvals"]) == 1
+
+
+async def test_an_approver_whose_own_approval_also_waits_is_asked_for_the_code(connect):
+    platform, _, helper = await connect(Bridge)
+    await platform.say("boss", "pay", group="team")
+    await platform.sees("team", "Approval needed: pay")
+    await platform.say("ann", "pay @webhook:boss", group="team")
+    await platform.sees("team", "Approval needed from boss")
+    await platform.say("boss", "approve", group="team")
+    await platform.until(lambda: len(platform.shown["team"]) == 3)
+    assert ("Please add the code" in platform.shown["team"][2], helper.paid) == (True, [])
+
+
 async def test_arguments_cannot_hide_in_markup(connect):
     async def tricky(run):
         await run.approve("mail", {"to": "```\n<!-- x -->\u202e a < b"})

@@ -13,6 +13,7 @@ from runwire.protocol import events as e
 from runwire.protocol import wire
 from runwire.protocol.errors import Problem
 from runwire.protocol.users import RESERVED, User
+from runwire.protocol.views import ApprovalInfo
 from runwire.runtime import waits
 from runwire.runtime.core import Runtime
 from runwire.runtime.records import Approving, RunRecord, SessionKey, Wait
@@ -77,16 +78,26 @@ def _plain(text: str) -> str:
     return "".join(char if char == "\n" or char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
+async def _asked_of(runtime: Runtime, user: User) -> list[ApprovalInfo]:
+    found, cursor = [], None
+    while True:
+        page = await waits.list_approvals(runtime.store, user, cursor, 200)
+        found += page.approvals
+        if not (cursor := page.next_cursor):
+            return found
+
+
+async def _judges_another(runtime: Runtime, channel: Channel, user: User) -> bool:
+    """Whether a prompt in a group may be asking this user about someone else's request."""
+    requesters = {info.requester for info in await _asked_of(runtime, user)} - {user.id}
+    return any(requester.startswith(user_prefix(channel)) for requester in requesters)
+
+
 async def decide_elsewhere(
     runtime: Runtime, channel: Channel, own: SessionKey, user: User, verdict: Verdict
 ) -> str | None:
     """Decide, as a named approver, in someone else's session. Gives the notice to send, if there was one."""
-    found, cursor = [], None
-    while True:
-        page = await waits.list_approvals(runtime.store, user, cursor, 200)
-        found += [info for info in page.approvals if code_of(info.approval_id) == verdict.code]
-        if not (cursor := page.next_cursor):
-            break
+    found = [info for info in await _asked_of(runtime, user) if code_of(info.approval_id) == verdict.code]
     if len(found) != 1:
         return None
     info = found[0]
@@ -119,11 +130,12 @@ async def decide_here(
     meant = [wait_id for wait_id in tools if verdict.code in (None, code_of(wait_id))]
     if not meant:
         return channel.notice("not_yours")
-    if len(meant) > 1:
+    if len(meant) > 1 or (lane.group and not verdict.code and await _judges_another(runtime, channel, user)):
         waiting = "\n".join(f"{code_of(wait_id)} {tools[wait_id]}" for wait_id in meant)
         return channel.notice("which", code=code_of(meant[0]), waiting=waiting)
-    if not verdict.code and _is_unseen(lane, meant[0]):
-        return ""
+    if not (verdict.code or lane.has_shown(meant[0])):
+        # The word cannot be about a prompt that is yet to come, or that never will.
+        return "" if any(delivery.wait_id == meant[0] for delivery in lane.queue) else None
     answer = e.ApprovalResolved(meant[0], verdict.decision, user.id, verdict.reason)
     try:
         await runtime.answers.resolve(edit, user, answer)
@@ -131,14 +143,6 @@ async def decide_here(
         return channel.notice("lapsed")
     # After the last decision the answer follows, and a notice would only use up the reply allowance.
     return _decided(channel, verdict, tools[meant[0]]) if len(pending) > 1 else ""
-
-
-def _is_unseen(lane: Lane, wait_id: str) -> bool:
-    """A bare "approve" cannot be about a prompt that has yet to be sent."""
-    for place, delivery in enumerate(lane.queue):
-        if delivery.wait_id == wait_id:
-            return not (delivery.sent or (place == 0 and (lane.sending or lane.doubt is not None)))
-    return False
 
 
 def _decided(channel: Channel, verdict: Verdict, tool: str) -> str:

@@ -54,6 +54,11 @@ class Delivery(Struct, omit_defaults=True):
     def is_at_buttons(self) -> bool:
         return self.buttons and self.sent == self.parts - 1
 
+    @property
+    def is_at_end(self) -> bool:
+        """Whether no text is left after the next part."""
+        return self.sent >= self.parts - 1 - self.buttons
+
     def info(self) -> DeliveryInfo:
         waiting = self.status in ("pending", "unknown")
         return DeliveryInfo(

@@ -69,6 +69,8 @@ class Lane(Struct, omit_defaults=True):
     times: list[int] = field(default_factory=list)
     slot: Slot | None = None
     answered: Answered | None = None
+    # The open questions whose whole text may have reached the user.
+    shown: list[str] = field(default_factory=list)
 
     def hear(self, edit: Edit, channel: Channel, message: Inbound) -> None:
         """The user has written, which opens a way to them."""
@@ -101,6 +103,11 @@ class Lane(Struct, omit_defaults=True):
         left = sum(delivery.parts - delivery.sent for delivery in self.queue)
         return left > 1 or any(run.status != "paused" and not run.cancel for run in others)
 
+    def has_shown(self, wait_id: str) -> bool:
+        """The user may answer before the platform has told us that the question arrived."""
+        leaving = self.sending and self.queue[0].wait_id == wait_id and self.queue[0].is_at_end
+        return leaving or wait_id in self.shown
+
     def ready_at(self, channel: Channel) -> int:
         """When the channel's rates let the next part go."""
         full = [(self.times[-count], seconds) for count, seconds in channel.rates if len(self.times) >= count]
@@ -132,6 +139,8 @@ class Lane(Struct, omit_defaults=True):
             if self.doubt is not None and not (way and way == self.doubt):
                 head.repeats += 1
             self.doubt = way
+            if head.wait_id and head.is_at_end:
+                self.shown = sorted({*self.shown, head.wait_id} & open_waits(edit).keys())
         match failure:
             case None:
                 head.sent, head.failures, head.due = head.sent + 1, 0, 0
