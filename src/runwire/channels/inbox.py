@@ -202,6 +202,9 @@ def _masked(value: Any, name: str = "") -> Any:
     if name in _SECRET_FIELDS:
         return "***"
     if isinstance(value, str):
+        if name == "ext" and value.startswith("auth_token="):
+            # QQ's `message_scene` is a list of such pairs.
+            return "auth_token=***"
         return value.partition("?")[0] + "?***" if "?" in value and name.lower().endswith("url") else value
     if isinstance(value, dict):
         return {key: _masked(item, key) for key, item in value.items()}

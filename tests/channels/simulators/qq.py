@@ -46,6 +46,7 @@ class QQ(Simulator):
             type_ = "GROUP_AT_MESSAGE_CREATE" if group else "C2C_MESSAGE_CREATE"
             data = {"author": {"member_openid" if group else "user_openid": message.sender}}
             data["content"] = f" {message.text}" if message.kind == "text" else ""
+            data["message_scene"] = {"ext": ["msg_idx=1", "auth_token=secret-scene"]}
         if message.image:
             url = f"{self.url}/files/{self.host(message.image)}?rkey=secret-link"
             data["attachments"] = [{"content_type": "image/png", "url": url, "filename": "a.png"}]
