@@ -7,8 +7,9 @@ import time
 import pytest
 from wechatpy.utils import WeChatSigner
 
+from runwire.channels.platforms.weixin import read_xml
 from tests.channels.simulators import QQ, DingTalkHttp, DingTalkStream, WeChat, WeComApp, WeComBot
-from tests.channels.simulators.base import Message, faults
+from tests.channels.simulators.base import Message, faults, json_response
 from tests.channels.simulators.qq import KEY
 from tests.channels.simulators.weixin import TOKEN
 from tests.channels.support import chinese, deliveries, sessions
@@ -123,6 +124,23 @@ async def test_in_plain_mode_a_url_serves_for_one_body(connect):
     assert (await platform.post(params=query, data=platform.xml(Message("eve", "hi"))))[0] == 401
 
 
+async def test_the_url_of_a_check_serves_for_no_message_in_plain_mode(connect, http):
+    platform, api, _ = await connect(WeChat, aes_key=None, plain_mode=True)
+    query = plain_query()
+    async with http.get(platform.webhook, params=query | {"echostr": "1"}) as response:
+        assert response.status == 200
+    assert (await platform.post(params=query, data=platform.xml(Message("eve", "hi"))))[0] == 401
+    assert await sessions(api) == []
+
+
+async def test_wecoms_check_of_the_url_decrypts_no_message(connect, http):
+    platform, _, _ = await connect(WeComApp)
+    request = platform.request(Message("ann", "private"))
+    query = request["params"] | {"echostr": read_xml(request["data"])["Encrypt"]}
+    async with http.get(platform.webhook, params=query) as response:
+        assert (response.status, "private" in await response.text()) == (401, False)
+
+
 async def test_wecom_success_that_missed_the_member_is_not_delivered(connect):
     platform, api, _ = await connect(WeComApp)
     platform.left.add("ann")
@@ -156,6 +174,47 @@ async def test_an_evicted_wecom_bot_stays_away(connect, caplog):
 
     await eventually(tried)
     assert platform.logins == 1
+
+
+@pytest.mark.parametrize(("code", "logins"), [(846604, 1), (846607, 1), (6000, 1), (846609, 2)])
+async def test_the_wecom_bot_outlasts_a_lapsed_request_its_rate_and_a_lost_login(connect, code, logins):
+    class Refusing(WeComBot):
+        refusals = 0
+
+        def respond(self, frame):
+            # A request stays lapsed, and a connection stays logged out.
+            lasts = code == 846604 or (code == 846609 and self.logins == 1)
+            if frame["body"]["stream"]["finish"] and (lasts or not self.refusals):
+                self.refusals += 1
+                return code
+            return super().respond(frame)
+
+    platform, api, _ = await connect(Refusing)
+    await platform.say("ann", "hi")
+    await deliveries(api, ["delivered", "dead"])
+    assert (platform.shown["ann"], platform.logins) == (["Echo: hi"], logins)
+
+
+async def test_a_wecom_bot_that_is_evicted_during_a_ping_stays_away(connect, caplog):
+    class Evicting(WeComBot):
+        async def answer(self, socket, frame):
+            if frame["cmd"] == "ping":
+                await self.evict()
+            return await super().answer(socket, frame)
+
+    platform, _, _ = await connect(Evicting, ping_s=0.01)
+    await eventually(lambda: "is not connected" in caplog.text)
+    assert ("taken this bot over" in caplog.text, platform.logins) == (True, 1)
+
+
+async def test_dingtalk_takes_no_staff_id_of_another_organisation_for_ours(connect):
+    platform, _, helper = await connect(DingTalkHttp, allow=["ann"])
+    for corp in ("theirs", "ours"):
+        request = platform.request(Message("ann", corp, group="team"))
+        body = json.loads(request["data"]) | {"chatbotCorpId": "ours", "senderCorpId": corp}
+        assert (await platform.post(**request | {"data": json.dumps(body)}))[0] == 200
+    await platform.sees("team", "Echo: ours")
+    assert helper.heard == ["ours"]
 
 
 async def test_dingtalk_answers_pings_and_moves_to_a_new_connection(connect):
@@ -204,3 +263,23 @@ async def test_qq_holds_what_it_can_neither_reply_nor_push(connect):
     await platform.say("ann", "see https://example.com/a。")
     await platform.sees("ann", "Echo")
     assert "".join(platform.shown["ann"]) == chinese(1200) + "Echo: see [链接已移除]。"
+
+
+async def test_qq_holds_a_reply_for_a_bot_that_may_not_push_at_all(connect):
+    class Unentitled(QQ):
+        def accept(self, body, **where):
+            return super().accept(body, **where) if "msg_id" in body else json_response(400, code=40034102)
+
+    platform, api, _ = await connect(Unentitled, text_limit=200)
+    await platform.say("ann", "long 1200")
+    assert (await deliveries(api, ["held", "dead"]))[0]["status"] == "held"
+
+
+async def test_qq_hides_no_link_from_an_approver(connect):
+    async def shell(run):
+        await run.approve("shell", {"line": "curl https://example.com/a;reboot"})
+
+    platform, _, _ = await connect(QQ, agent=shell)
+    platform.takes_links = False
+    await platform.say("ann", "go")
+    assert '"curl https[:]//example[.]com/a;reboot"' in await platform.sees("ann", "shell")

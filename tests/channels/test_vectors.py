@@ -26,6 +26,8 @@ class Inbox:
     async def receive(self, message):
         self.messages.append(message)
 
+    async def bind(self, signature, body, until_s): ...
+
 
 def signed(given, *more):
     return weixin.signature(given["token"], given["timestamp"], given["nonce"], *more)

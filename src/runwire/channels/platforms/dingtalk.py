@@ -56,6 +56,8 @@ class _Message(Struct, rename="camel"):
     sender_id: str
     msgtype: str = ""
     sender_staff_id: str | None = None
+    sender_corp_id: str | None = None
+    chatbot_corp_id: str | None = None
     session_webhook: str | None = None
     session_webhook_expired_time: int = 0
     text: _Text = field(default_factory=_Text)
@@ -146,7 +148,9 @@ class DingTalk(Channel):
     def _read(self, raw: Any) -> Inbound:
         body = shaped(raw, _Message)
         group = body.conversation_id if str(body.conversation_type) == "2" else None
-        sender = body.sender_staff_id or body.sender_id
+        # A staff id is unique only within one organisation, and a group may have members of several.
+        foreign = len({body.sender_corp_id, body.chatbot_corp_id} - {None, ""}) > 1
+        sender = (not foreign and body.sender_staff_id) or body.sender_id
         message = Inbound(body.msg_id, sender, body.text.content.strip(), group, raw=raw)
         if body.error_code:
             log.warning("DingTalk sent error %s in place of a message. 20001 is its quota.", body.error_code)

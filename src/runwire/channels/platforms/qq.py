@@ -23,7 +23,8 @@ from runwire.settings import Settings
 # Sent before with this `msg_seq`, or taken and waiting for review.
 _ARRIVED = (40054005, 304023, 304024)
 _WINDOW_OVER = (40034005, 304103, 40034128)
-_NOT_WELCOME = 40034105
+# The bot may not push, or the user has switched that off.
+_NOT_WELCOME = (40034102, 40034105)
 _BUSY = (100001, 40034100, 50055002, 40054006)
 _LINK_REFUSED, _MARKDOWN_REFUSED = (304003, 40054010), 40034011
 _LINK = re.compile(r"(?:https?://|www\.)[!-'*-~]+")
@@ -165,13 +166,19 @@ class QQ(Channel):
         if _code(answer) == _MARKDOWN_REFUSED:
             answer = await self._post(part, part.text, markdown := False)
         if _code(answer) in _LINK_REFUSED:
-            answer = await self._post(part, _LINK.sub(lambda _: self.notice("link"), part.text), markdown)
+            answer = await self._post(part, self._without_links(part), markdown)
         code = _code(answer)
         if code in _ARRIVED or (answer.status < 300 and answer.fields and not code):
             return
-        if code in _WINDOW_OVER or (code == _NOT_WELCOME and not part.target):
+        if code in _WINDOW_OVER or (code in _NOT_WELCOME and not part.target):
             raise (Expired if part.target else Hold)(answer.cause(code, answer.fields.get("message")))
         raise _failure(answer)
+
+    def _without_links(self, part: Part) -> str:
+        if part.kind == "approval":
+            # An approver must see all of the arguments.
+            return _LINK.sub(lambda link: re.sub(r"[:.]", r"[\g<0>]", link[0]), part.text)
+        return _LINK.sub(lambda _: self.notice("link"), part.text)
 
     async def _post(self, part: Part, text: str, markdown: bool) -> Answer:
         body: dict[str, Any] = {"msg_type": 0, "content": text}

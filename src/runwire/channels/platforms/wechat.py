@@ -45,7 +45,10 @@ class WeChat(WeixinChannel):
 
     async def webhook(self, request: Request, inbox: Receiver) -> Response:
         if request.method == "GET":
-            self.verify(request, "signature")
+            fresh_until = self.verify(request, "signature")
+            if self.plain_mode:
+                # The same signature would pass for a message's.
+                await inbox.bind(request.query["signature"], b"", fresh_until)
             return PlainTextResponse(request.query.get("echostr", ""))
         if self.aes_key:
             fields = self.open_envelope(request, self.aes_key, self.app_id)

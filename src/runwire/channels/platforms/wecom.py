@@ -38,7 +38,10 @@ class WeComApp(WeixinChannel):
     async def webhook(self, request: Request, inbox: Receiver) -> Response:
         if request.method == "GET":
             self.verify(request, "msg_signature", sealed := request.query.get("echostr", ""))
-            return PlainTextResponse(unseal(self.aes_key.get_secret_value(), self.corp_id, sealed))
+            # A message is signed and sealed in the same way, and must not be decrypted for whoever copied it.
+            if b"<" in (echo := unseal(self.aes_key.get_secret_value(), self.corp_id, sealed)):
+                raise Problem("unauthorized", "The echostr is not one that WeCom would send.")
+            return PlainTextResponse(echo)
         fields = self.open_envelope(request, self.aes_key, self.corp_id)
         if fields.get("AgentID", str(self.app_id)) != str(self.app_id):
             raise Problem("unauthorized", "The message is for another app. Check `app_id`.")

@@ -26,9 +26,12 @@ from runwire.protocol.errors import Problem
 
 log = logging.getLogger("runwire")
 
+_LOGGED_OUT = 846609
 _ERRORS: dict[int, type[Failure]] = {
-    **dict.fromkeys((846605, 846608), Expired),
-    **dict.fromkeys((-1, 45009, 45033), Retry),
+    # The request has lapsed or is not known, or its stream has closed.
+    **dict.fromkeys((846604, 846605, 846608), Expired),
+    # 6000 is two frames at once, and 846607 the chat's rate.
+    **dict.fromkeys((-1, 6000, 45009, 45033, 846607, _LOGGED_OUT), Retry),
 }
 _MOST_FINISHED = 10_000
 
@@ -127,6 +130,8 @@ class _Connection:
                         ack.set_result(frame)
                     else:
                         self._overdue.discard(frame.headers.req_id)
+                    if frame.errcode == _LOGGED_OUT:
+                        raise Retry("WeCom no longer counts this connection as logged in")
                 except Problem as problem:
                     log.warning("WeCom sent a frame that cannot be read: %s", problem)
         finally:
@@ -182,7 +187,12 @@ class WeComBot(Channel):
             self._connection = connection
             try:
                 while not (await asyncio.wait([reading], timeout=self.ping_s))[0]:
-                    await connection.call("ping")
+                    try:
+                        await connection.call("ping")
+                    except Failure:
+                        # If reading has ended, it knows why, and that may be an eviction.
+                        if not reading.done():
+                            raise
                 reading.result()
             finally:
                 self._connection = None
