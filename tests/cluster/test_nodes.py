@@ -6,6 +6,7 @@ from runwire import Agent, agent, tool
 from tests.support.api import Api, data_of, eventually, text_of
 from tests.support.fake_model import HANG, Call
 from tests.support.nginx import Nginx
+from tests.support.services import reserve_port
 
 
 def support(fake, ran):
@@ -49,6 +50,12 @@ async def test_behind_nginx_a_run_is_sent_streamed_approved_and_cancelled_on_dif
     assert len({port["chat"], port["connect"], port["approve"]}) == 3
     assert port["cancel"] != port["approve"]
     assert ran == [5]
+
+
+async def test_nginx_logs_no_ticket_when_a_node_is_down(http, tmp_path):
+    with reserve_port() as down, Nginx(tmp_path, [down.getsockname()[1]] * 3) as nginx:
+        assert (await Api(http, nginx.url).get("/v1/agents", ticket="hunter2")).status == 502
+    assert "hunter2" not in "".join(log.read_text() for log in tmp_path.glob("*.log"))
 
 
 async def test_one_message_and_one_approval_sent_to_every_node_at_once_count_once(serve, fake):
