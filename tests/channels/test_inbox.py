@@ -135,6 +135,25 @@ async def test_a_message_is_not_acknowledged_until_it_is_stored(connect, monkeyp
     await platform.sees("ann", "Echo: hi")
 
 
+async def test_a_sockets_messages_keep_their_order_when_the_store_fails(connect, monkeypatch):
+    platform, api, helper = await connect(WeComBot)
+    await platform.until(lambda: platform.logins)
+    get, failed = api.runtime.store.get, asyncio.Event()
+
+    async def fail_once(group, keys):
+        if keys[0].startswith("inbox/") and not failed.is_set():
+            failed.set()
+            raise StoreError("The disk is busy")
+        return await get(group, keys)
+
+    monkeypatch.setattr(api.runtime.store, "get", fail_once)
+    await platform.say("ann", "one")
+    await failed.wait()
+    await platform.say("ann", "two")
+    await platform.until(lambda: len(platform.shown["ann"]) == 2)
+    assert helper.heard == ["one", "two"]
+
+
 async def test_a_message_that_comes_during_a_shutdown_runs_after_it(connect):
     platform, api, _ = await connect(WeComBot)
     await platform.until(lambda: platform.logins)

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from runwire.channels import approvals, previews
 from runwire.channels.backlog import Backlog, has_backlog
@@ -53,6 +54,8 @@ class Inbox:
         self.backlog = Backlog(runtime, channel, self._handle)
         # Messages from a socket that are not stored yet.
         self.unstored: set[asyncio.Task[None]] = set()
+        # So that one which has to be tried again is not overtaken by its sender's next.
+        self._turns: WeakValueDictionary[tuple[str | None, str], asyncio.Lock] = WeakValueDictionary()
 
     def key(self, message: Inbound) -> SessionKey:
         digest = hashlib.sha256(wire.dumps([message.group, message.sender])).hexdigest()[:24]
@@ -94,15 +97,16 @@ class Inbox:
 
     def receive_soon(self, message: Inbound, acknowledge: Callable[[], Awaitable[object]] | None) -> None:
         async def keep_trying() -> None:
-            while True:
-                try:
-                    await self.receive(message)
-                    break
-                except (Problem, StoreError) as error:
-                    if isinstance(error, Problem) and error.code != "unavailable":
-                        log.warning("Channel %r refused a message: %s", self._channel.name, error)
+            async with self._turns.setdefault((message.group, message.sender), asyncio.Lock()):
+                while True:
+                    try:
+                        await self.receive(message)
                         break
-                    await asyncio.sleep(0.2)
+                    except (Problem, StoreError) as error:
+                        if isinstance(error, Problem) and error.code != "unavailable":
+                            log.warning("Channel %r refused a message: %s", self._channel.name, error)
+                            break
+                        await asyncio.sleep(0.2)
             if acknowledge:
                 with suppress(Failure, ConnectionError):
                     await acknowledge()
