@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t runwire .
 FROM python:3.13-slim AS build
-ARG EXTRAS=redis,s3,otel
+ARG EXTRAS=crypto,otel,redis,s3
 COPY . /src
 RUN python -m venv /opt/runwire \
     && /opt/runwire/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[$EXTRAS]"

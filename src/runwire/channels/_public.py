@@ -1,9 +1,9 @@
 """The names that `from runwire.channels import …` offers."""
 
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from runwire.channels.base import Channel, Receiver, Request, read_json
-from runwire.channels.callbacks import Callback
 from runwire.channels.messages import (
     Dead,
     Expired,
@@ -16,13 +16,16 @@ from runwire.channels.messages import (
     Target,
     Unknown,
 )
-from runwire.channels.platforms.dingtalk import DingTalk
-from runwire.channels.platforms.qq import QQ
-from runwire.channels.platforms.webhook import Webhook
-from runwire.channels.platforms.wechat import WeChat
-from runwire.channels.platforms.wecom import WeComApp
-from runwire.channels.platforms.wecom_bot import WeComBot
 from runwire.protocol.errors import SetupError
+
+if TYPE_CHECKING:
+    from runwire.channels.callbacks import Callback
+    from runwire.channels.platforms.dingtalk import DingTalk
+    from runwire.channels.platforms.qq import QQ
+    from runwire.channels.platforms.webhook import Webhook
+    from runwire.channels.platforms.wechat import WeChat
+    from runwire.channels.platforms.wecom import WeComApp
+    from runwire.channels.platforms.wecom_bot import WeComBot
 
 __all__ = [
     "QQ",
@@ -49,15 +52,24 @@ __all__ = [
     "read_json",
 ]
 
-_TYPES: dict[str, type[Channel]] = {
-    "wechat": WeChat,
-    "wecom": WeComApp,
-    "wecom-bot": WeComBot,
-    "dingtalk": DingTalk,
-    "qq": QQ,
-    "webhook": Webhook,
-    "callback": Callback,
+# Each type's module and class. A module is imported only when it is used, since some need an extra.
+_TYPES = {
+    "wechat": ("platforms.wechat", "WeChat"),
+    "wecom": ("platforms.wecom", "WeComApp"),
+    "wecom-bot": ("platforms.wecom_bot", "WeComBot"),
+    "dingtalk": ("platforms.dingtalk", "DingTalk"),
+    "qq": ("platforms.qq", "QQ"),
+    "webhook": ("platforms.webhook", "Webhook"),
+    "callback": ("callbacks", "Callback"),
 }
+
+
+def __getattr__(name: str) -> type[Channel]:
+    for module, class_name in _TYPES.values():
+        if name == class_name:
+            found: type[Channel] = getattr(import_module(f"runwire.channels.{module}"), name)
+            return found
+    raise AttributeError(name)
 
 
 def from_table(table: dict[str, Any]) -> Channel:
@@ -65,4 +77,4 @@ def from_table(table: dict[str, Any]) -> Channel:
     settings = dict(table)
     if (type_ := str(settings.pop("type", None))) not in _TYPES:
         raise SetupError(f"A channel's `type` must be one of {', '.join(_TYPES)}.")
-    return _TYPES[type_](**settings)
+    return __getattr__(_TYPES[type_][1])(**settings)

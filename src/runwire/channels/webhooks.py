@@ -20,7 +20,6 @@ from runwire.runtime.records import SessionKey
 from runwire.runtime.sessions import SYSTEM, Edit
 from runwire.store.base import Change, Record
 
-MOST_BYTES = 1024 * 1024
 # How often a waiting request looks for a reply that another node has stored.
 _LOOK_S = 0.25
 
@@ -37,15 +36,7 @@ class Exchange:
         self._carried: Waiter | None = None
 
     async def serve(self, call: Call) -> Response:
-        too_large = Problem("too_large", f"A webhook's body may be {MOST_BYTES} bytes at most.")
-        if int(call.headers.get("content-length", 0)) > MOST_BYTES:
-            raise too_large
-        body = bytearray()
-        async for piece in call.stream():
-            body += piece
-            if len(body) > MOST_BYTES:
-                raise too_large
-        request = Request(call.method, call.query_params, call.headers, bytes(body))
+        request = Request(call.method, call.query_params, call.headers, await call.body())
         response = await self._channel.webhook(request, self)
         # A check of the URL echoes what the caller sent.
         response.headers["x-content-type-options"] = "nosniff"

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
+from runwire.extras import needs_extra
 from runwire.http.passes import Passes
 from runwire.protocol.errors import Problem, SetupError
 from runwire.protocol.text import keep_secret, mend
@@ -66,6 +67,8 @@ class Access:
         self.cookie_name = "runwire_" + hmac.digest((self._key or "").encode(), b"cookie", "sha256")[:3].hex()
         self._jwks: Any = None
         if settings.jwks_url:
+            with needs_extra("crypto", "RUNWIRE_JWKS_URL"):
+                import cryptography  # noqa: F401
             import jwt
 
             self._jwks = jwt.PyJWKClient(settings.jwks_url, timeout=5)
@@ -182,7 +185,7 @@ class Access:
         return user
 
     async def _verify(self, token: str) -> User:
-        import jwt  # It brings in `cryptography`, which a server with no tokens need not load.
+        import jwt  # Slow to import, and a server with no tokens never needs it.
 
         settings = self._settings
         try:

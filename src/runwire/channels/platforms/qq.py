@@ -6,8 +6,6 @@ from functools import partial
 from typing import Any, ClassVar, Literal
 from urllib.parse import quote
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec import Struct, field
 from pydantic import Field
 from starlette.background import BackgroundTask
@@ -16,9 +14,14 @@ from starlette.responses import JSONResponse, Response
 from runwire.channels.base import BaseUrl, Channel, Receiver, Request, Seconds, Secret, read_json, shaped
 from runwire.channels.link import AccessToken, Answer, Stale
 from runwire.channels.messages import Expired, Failure, Hold, Inbound, Media, Part, Target
+from runwire.extras import needs_extra
 from runwire.protocol.clock import now_ms
 from runwire.protocol.errors import Problem
 from runwire.settings import Settings
+
+with needs_extra("crypto", "A QQ channel"):
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 # Sent before with this `msg_seq`, or taken and waiting for review.
 _ARRIVED = (40054005, 304023, 304024)

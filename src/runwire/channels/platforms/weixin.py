@@ -9,17 +9,20 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 from xml.etree.ElementTree import ParseError
 
-from cryptography.hazmat.primitives import padding
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from defusedxml.ElementTree import fromstring
 from pydantic import AfterValidator, SecretStr
 
 from runwire.channels.base import BaseUrl, Channel, Request, Secret, check_signature
 from runwire.channels.link import AccessToken, Answer, Stale
 from runwire.channels.messages import Dead, Failure, Inbound, Media, Retry
+from runwire.extras import needs_extra
 from runwire.fetching import Download
 from runwire.protocol.errors import Problem
 from runwire.settings import Settings
+
+with needs_extra("crypto", "A WeChat or WeCom channel"):
+    from cryptography.hazmat.primitives import padding
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 # AES has blocks of 16 bytes, but the padding here is to 32.
 _PADDING = padding.PKCS7(256)
