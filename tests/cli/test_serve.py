@@ -112,10 +112,7 @@ async def test_sigterm_closes_streams_and_the_next_process_carries_on(tmp_path, 
 async def test_reload_serves_the_edited_file_even_after_a_broken_edit(tmp_path, http):
     file = tmp_path / "app.py"
     file.write_text(APP)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        server = ServerProcess(tmp_path, "app.py", "--reload")
-        server.port = free.getsockname()[1]
-    async with server:
+    async with ServerProcess(tmp_path, "app.py", "--reload") as server:
         file.write_text("oops")
         await eventually(lambda: "NameError" in server.log, timeout=90)
         file.write_text(APP.replace("Hello", "Howdy"))

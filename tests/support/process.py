@@ -5,10 +5,12 @@ import os
 import re
 import signal
 import sys
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
 from tests.support.api import JWT_SECRET, KEY
+from tests.support.services import reserve_port
 
 RUNWIRE = [sys.executable, "-m", "runwire"]
 
@@ -39,6 +41,11 @@ class ServerProcess:
         return (self.folder / "server.log").read_text()
 
     async def start(self):
+        if not self.port:
+            # Held, or another test could be given the port while this server is down.
+            holder = reserve_port()
+            weakref.finalize(self, holder.close)
+            self.port = holder.getsockname()[1]
         with (self.folder / "server.log").open("ab") as log:
             self.process = await asyncio.create_subprocess_exec(
                 *(*RUNWIRE, "serve", *self.arguments, "--port", str(self.port)),
@@ -51,8 +58,7 @@ class ServerProcess:
 
     async def ready(self):
         async for line in self.process.stdout:
-            if found := re.search(rb"is serving .* at http://.*:(\d+)", line):
-                self.port = int(found[1])
+            if re.search(rb"is serving .* at http://.*:%d" % self.port, line):
                 return
         raise AssertionError(f"The server did not start:\n{self.log}")
 

@@ -127,7 +127,9 @@ class Translator(ABC):
 
     def may_decide(self, approval: e.ApprovalRequired) -> bool:
         user, approvers = self.call.user, approval.approvers
-        return approvers is None or user.id in approvers or (user.operator and "operator" in approvers)
+        return approvers is None or any(
+            user.operator if name == "operator" else name == user.id for name in approvers
+        )
 
     def file_url(self, file: e.Artifact) -> str:
         key = self.place.key

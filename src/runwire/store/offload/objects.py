@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -82,8 +83,13 @@ class Folder(Objects):
         self._root = root.absolute()
 
     async def put(self, path: str, data: bytes) -> None:
+        write = partial(asyncio.to_thread, self._write, self._root / path, data)
         with self._failing():
-            await asyncio.to_thread(self._write, self._root / path, data)
+            try:
+                await write()
+            except FileNotFoundError:
+                # The sweep after its session's deletion can take the draft from under the write.
+                await write()
 
     def _write(self, file: Path, data: bytes) -> None:
         if not self.in_use:
