@@ -88,7 +88,9 @@ class Settings(BaseSettings):
     max_open_requests_per_user: int = Field(100, gt=0)
     """The most streams and other requests that one user has open on one process."""
     max_requests_per_minute: int = Field(1200, gt=0)
-    """The most requests of one user to one process. The API key itself has none of these four quotas."""
+    """The most requests of one user to one process."""
+    max_bytes_per_minute: int = Field(256 * MIB, gt=0)
+    """The most bytes that one user sends one process. The API key itself has none of these five quotas."""
     run_timeout_s: float = Field(3600, gt=0)
     """How long a run may go on without pausing."""
 

@@ -62,3 +62,12 @@ async def test_bodies_of_many_values_and_large_metadata_are_refused(serve):
     chat = (await serve(worker)).chat("worker")
     for metadata in ({"many": [0] * 500_001}, {"large": "x" * 300_000}):
         assert (await chat.post("chat", message="Hi", metadata=metadata)).problem == (413, "too_large")
+
+
+async def test_one_user_cannot_send_bytes_without_end(serve):
+    api = await serve(worker, max_body_bytes=100_000, max_bytes_per_minute=100_000)
+    ann, bob = (api.as_user(name).chat("worker", name) for name in ("ann", "bob"))
+    first, second = [await ann.upload("a.bin", bytes(95_000)) for _ in range(2)]
+    assert (first.status, second.problem) == (200, (429, "over_quota"))
+    assert "BYTES_PER_MINUTE" in second.json["detail"]
+    assert (await bob.upload("a.bin", bytes(95_000))).status == 200

@@ -110,6 +110,9 @@ class OpenRoute(APIRoute):
     async def admit(self, call: Call) -> None:
         pass
 
+    def count(self, call: Call, size: int) -> None:
+        pass
+
     def body_limit(self, settings: Settings) -> tuple[int, str]:
         """The most bytes, and the name of that limit. Strangers have no quota, so theirs is small."""
         return min(MOST_OPEN_BYTES, settings.max_body_bytes), "the limit of routes that need no key"
@@ -128,8 +131,10 @@ class OpenRoute(APIRoute):
             async def receive() -> Message:
                 nonlocal size
                 message = await request.receive()
-                size += len(message.get("body", b""))
-                check(size)
+                if arrived := len(message.get("body", b"")):
+                    size += arrived
+                    check(size)
+                    self.count(call, arrived)
                 return message
 
             call = Call(request.scope, receive)
@@ -148,6 +153,12 @@ class GuardedRoute(OpenRoute):
         user = await call.app.state.access.authenticate(call)
         call.runtime.quotas.begin_request(user)
         call.scope["runwire.user"] = user
+
+    def count(self, call: Call, size: int) -> None:
+        try:
+            call.runtime.quotas.receive(call.user, size)
+        except Problem as problem:
+            raise BodyProblem(problem.code, problem.detail) from None
 
     def body_limit(self, settings: Settings) -> tuple[int, str]:
         return settings.max_body_bytes, "RUNWIRE_MAX_BODY_BYTES"

@@ -135,4 +135,4 @@ class Writer:
 
 
 def unavailable(error: StoreError) -> Problem:
-    return Problem("unavailable", f"The store is not available. {error}. Try again shortly.")
+    return Problem("unavailable", f"The store is not available. {error}.")
