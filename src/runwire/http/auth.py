@@ -1,28 +1,21 @@
 """Working out who a request is from. Whatever is not recognised is refused."""
 
-import asyncio
 import hmac
-import logging
-import os
-import secrets
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
-from runwire.extras import needs_extra
+from runwire.http.key_file import make_private, stored_key
 from runwire.http.passes import Passes
-from runwire.protocol.errors import Problem, SetupError
-from runwire.protocol.text import keep_secret, mend
-from runwire.protocol.users import DEFAULT_TENANT, OPERATOR, RESERVED, User
+from runwire.http.tokens import Tokens
+from runwire.protocol.errors import Problem
+from runwire.protocol.text import keep_secret
+from runwire.protocol.users import OPERATOR, RESERVED, User, is_name
 from runwire.runtime import threads
 from runwire.runtime.core import Runtime
 from runwire.settings import Settings, is_loopback
-
-log = logging.getLogger("runwire")
 
 # Gives the caller, or an end user's id, or `None` for a stranger.
 AuthFunction = Callable[[Request], User | str | Awaitable[User | str | None] | None]
@@ -33,18 +26,6 @@ HOST_APP = "runwire.host"
 _KEY_HOLDER = User(OPERATOR, operator=True)
 # The routes, by name, that take `?ticket=`: the chat side's reads.
 _TICKET_ROUTES = frozenset({"connect", "snapshot", "run_status", "download", "blob"})
-_PUBLIC_KEY_ALGORITHMS = [
-    "RS256",
-    "RS384",
-    "RS512",
-    "PS256",
-    "PS384",
-    "PS512",
-    "ES256",
-    "ES384",
-    "ES512",
-    "EdDSA",
-]
 
 
 class Access:
@@ -56,22 +37,15 @@ class Access:
         self.key_file: Path | None = None
         keeps_key = not (self._key or custom or settings.no_auth)
         if keeps_key or settings.store is None:
-            _make_private(settings.data_dir)
+            make_private(settings.data_dir)
         if keeps_key:
             self.key_file = settings.key_file
-            self._key = _stored_key(self.key_file)
-        self._jwt_secret = settings.jwt_secret.get_secret_value() if settings.jwt_secret else None
-        for secret in filter(None, (self._key, self._jwt_secret)):
-            keep_secret(secret)
+            self._key = stored_key(self.key_file)
+        if self._key:
+            keep_secret(self._key)
+        self._tokens = Tokens(settings) if settings.jwt_secret or settings.jwks_url else None
         # Cookies are shared between ports, so two servers on one host must not use the same name.
         self.cookie_name = "runwire_" + hmac.digest((self._key or "").encode(), b"cookie", "sha256")[:3].hex()
-        self._jwks: Any = None
-        if settings.jwks_url:
-            with needs_extra("crypto", "RUNWIRE_JWKS_URL"):
-                import cryptography  # noqa: F401
-            import jwt
-
-            self._jwks = jwt.PyJWKClient(settings.jwks_url, timeout=5)
 
     async def authenticate(self, request: Request) -> User:
         user = await self._identify(request)
@@ -80,7 +54,7 @@ class Access:
         if not user.operator:
             raise Problem("forbidden", "Only an operator may use the Runwire-User header.")
         # Starlette reads headers as Latin-1, and a token's `sub` is UTF-8.
-        if not _is_name(name := name.encode("latin-1").decode(errors="replace")):
+        if not is_name(name := name.encode("latin-1").decode(errors="replace")):
             raise Problem(
                 "invalid_request", f"Runwire-User must be 1 to 256 characters, not led by {RESERVED}."
             )
@@ -141,8 +115,8 @@ class Access:
             return _KEY_HOLDER
         if self._custom and (user := await self._ask_custom(self._custom, request)):
             return user
-        if token.count(".") == 2 and (self._jwt_secret or self._jwks):
-            return await self._verify(token)
+        if token.count(".") == 2 and self._tokens:
+            return await self._tokens.verify(token)
         if token:
             raise Problem("unauthorized", "The key or token is not valid.")
         if self._custom:
@@ -180,42 +154,9 @@ class Access:
         if not user:
             return None
         user = User(user) if isinstance(user, str) else user
-        if not (isinstance(user, User) and _is_name(user.id) and _is_name(user.tenant)):
+        if not (isinstance(user, User) and is_name(user.id) and is_name(user.tenant)):
             raise TypeError(f"`auth` must give a User or an id, as a str that is not led by {RESERVED}.")
         return user
-
-    async def _verify(self, token: str) -> User:
-        import jwt  # Slow to import, and a server with no tokens never needs it.
-
-        settings = self._settings
-        try:
-            if self._jwt_secret and not (
-                self._jwks and jwt.get_unverified_header(token).get("alg") != "HS256"
-            ):
-                key, algorithms = self._jwt_secret, ["HS256"]
-            else:
-                found = await asyncio.to_thread(self._jwks.get_signing_key_from_jwt, token)
-                key, algorithms = found, _PUBLIC_KEY_ALGORITHMS
-            claims = jwt.decode(
-                token,
-                key,
-                algorithms,
-                options={"require": ["exp", "sub"], "verify_iat": False},
-                audience=settings.jwt_audience,
-                issuer=settings.jwt_issuer,
-            )
-        except jwt.PyJWKClientConnectionError:
-            raise Problem("unavailable", "The key set at RUNWIRE_JWKS_URL cannot be fetched.") from None
-        except jwt.InvalidAudienceError:
-            raise Problem("unauthorized", "The token's `aud` does not match RUNWIRE_JWT_AUDIENCE.") from None
-        except jwt.PyJWTError as error:
-            raise Problem("unauthorized", f"The token is not valid: {error}.") from None
-        tenant = claims.get("tenant", DEFAULT_TENANT)
-        if not (_is_name(claims["sub"]) and _is_name(tenant)):
-            raise Problem(
-                "unauthorized", f"`sub` and `tenant` must be 1 to 256 characters, not led by {RESERVED}."
-            )
-        return User(claims["sub"], tenant, claims.get("role") == "operator")
 
     def _refuse_strangers(self, request: Request) -> None:
         """With no key, all that keeps out a web page that the user happens to visit is these headers."""
@@ -239,38 +180,8 @@ def _is_from_elsewhere(request: Request) -> bool:
     return bool(origin and origin.partition("://")[2] != request.headers.get("host"))
 
 
-def _is_name(name: object) -> bool:
-    return isinstance(name, str) and 0 < len(name) <= 256 and name[0] != RESERVED and mend(name) == name
-
-
 def _hostname(host: str) -> str:
     try:
         return urlsplit(f"//{host}").hostname or ""
     except ValueError:
         return ""
-
-
-def _make_private(folder: Path) -> None:
-    """Keep the key and the conversations out of the user's repository."""
-    # Whatever needs the folder next says why it cannot be written.
-    with suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not any(folder.iterdir()) or folder.name == ".runwire":
-            with (folder / ".gitignore").open("x") as file:
-                file.write("*\n")
-
-
-def _stored_key(path: Path) -> str:
-    try:
-        if not path.exists():
-            with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(f"rw_{secrets.token_urlsafe(32)}\n")
-            log.warning("Made an API key in %s. Send it as 'Authorization: Bearer …'.", path)
-        key = path.read_text(encoding="utf-8-sig").strip()
-    except (OSError, UnicodeError) as error:
-        raise SetupError(
-            f"Cannot keep the API key in {path}: {error}. Set RUNWIRE_API_KEY instead."
-        ) from None
-    if not key:
-        raise SetupError(f"{path} is empty. Delete it to have a new key made.")
-    return key

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from runwire.protocol.text import mend
+
 DEFAULT_TENANT = "default"
 # Ids that begin with this mark belong to Runwire, so no token or header can claim them.
 RESERVED = "@"
@@ -15,3 +17,8 @@ class User(Struct, frozen=True, omit_defaults=True):
     id: str
     tenant: str = DEFAULT_TENANT
     operator: bool = False
+
+
+def is_name(name: object) -> bool:
+    """Whether a caller may give this as a user's id or a tenant."""
+    return isinstance(name, str) and 0 < len(name) <= 256 and name[0] != RESERVED and mend(name) == name

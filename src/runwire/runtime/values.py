@@ -224,4 +224,6 @@ def _subclasses(cls: type[Exception]) -> Iterator[type[Exception]]:
 
 
 def _name(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
+    # The log keeps this name, so Runwire's own exceptions must be free to move between its modules.
+    module = "runwire" if cls.__module__.startswith("runwire.") else cls.__module__
+    return f"{module}.{cls.__qualname__}".removeprefix("builtins.")
