@@ -28,6 +28,12 @@ def test_cpu(tmp_path):
     assert all(value > 0 for row in figures.values() for value in row.values())
 
 
+def test_the_chart_in_the_docs_is_drawn_from_the_results(tmp_path):
+    bench("chart", ROOT / "bench" / "results" / "cpu.json", tmp_path / "cpu.svg")
+
+    assert (tmp_path / "cpu.svg").read_bytes() == (ROOT / "docs" / "images" / "cpu.svg").read_bytes()
+
+
 def test_scale():
     output = bench("scale", "--scale", "0.001")
 
