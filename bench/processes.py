@@ -11,15 +11,11 @@ from typing import Self
 import psutil
 
 from tests.support.process import environment
+from tests.support.services import reserve_port
 
 ROOT = Path(__file__).resolve().parent.parent
 _START_S = 180
 _STOP_S = 3
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Processes:
@@ -47,7 +43,12 @@ class Processes:
 
     async def serve(self, *command: object, env: dict[str, str] | None = None) -> int:
         """Run a command in which `{port}` stands for a free port, and give that port once it is open."""
-        port, log = free_port(), self.folder / "output.log"
+        # Held, or someone else could be given the port, and answer on it, while the command starts.
+        with reserve_port() as holder:
+            return await self._serve(holder.getsockname()[1], command, env)
+
+    async def _serve(self, port: int, command: tuple[object, ...], env: dict[str, str] | None) -> int:
+        log = self.folder / "output.log"
         with log.open("ab") as output:
             process = await asyncio.create_subprocess_exec(
                 *(str(word).replace("{port}", str(port)) for word in command),
