@@ -56,6 +56,8 @@ async def test_a_completion_has_reasoning_and_usage_and_is_in_the_log(api, talk,
     (choice,) = result.choices
     assert (choice.message.content, choice.message.reasoning_content) == ("Three left.", "Hm.")
     assert (choice.finish_reason, choice.message.tool_calls, result.usage.total_tokens) == ("stop", None, 24)
+    # OpenAI's schema requires these, though its own client does not.
+    assert "logprobs" in choice.model_fields_set and "refusal" in choice.message.model_fields_set
     assert images_seen(fake) == 1
     (listed,) = (await api.get("/v1/agents/shop/sessions")).json["sessions"]
     assert (listed["sessionId"], listed["title"]) == (chat.session, "Tea?")
@@ -184,16 +186,32 @@ async def test_a_header_names_a_stored_session(api, talk, fake, done):
     await ann.chat("shop").ask("First")
     fake.reply(Call("refund", {"amount": 5}))
     named = {"extra_headers": {"Runwire-Session-Id": "s"}}
-    await talk(ann, **named).say("Second")
+    chat = talk(ann, **named)
+    await chat.say("Second")
     assert seen_by_model(fake) == [("user", "First"), ("assistant", "OK"), ("user", "Second")]
     for words in ("approve", "Hi"):
         with pytest.raises(openai.NotFoundError):
             await talk(api.as_user("bob"), **named).say(words)
-    with pytest.raises(openai.ConflictError):
-        retried = {"Runwire-Session-Id": "s", "x-stainless-retry-count": "1"}
-        await talk(ann, extra_headers=retried).say("approve")
-    assert not done
-    assert (await talk(ann, **named).say("approve"), done) == ("OK", [5])
+    assert not done and "Nothing was decided" not in chat.messages[-1]["content"]
+    assert (await chat.say("approve"), done) == ("OK", [5])
+
+
+@streamed_or_not
+async def test_a_word_without_its_prompt_decides_nothing(api, talk, fake, done, stream):
+    ann, named = api.as_user("ann"), {"extra_headers": {"Runwire-Session-Id": "s"}, "stream": stream}
+    fake.reply(Call("refund", {"amount": 5}))
+    fake.reply(Call("refund", {"amount": 500}))
+    await ann.chat("shop").ask("Asked for elsewhere")
+    for word in ("reject", "approve"):
+        chat = talk(ann, **named)
+        prompt = await chat.say(word)
+        assert '{"amount":5}' in prompt and "Nothing was decided" in prompt and not done
+
+    # The same request twice, as after a lost response, does not reach the approval that came next.
+    for _ in range(2):
+        del chat.messages[2:]
+        assert '{"amount":500}' in await chat.say("approve")
+        assert done == [5]
 
 
 @streamed_or_not

@@ -45,7 +45,8 @@ class _Completion(Translator):
         theirs = {id_: q for id_, q in asked if isinstance(q, e.ApprovalRequired) and not self.may_decide(q)}
         mine = {id_: question for id_, question in asked if id_ not in theirs}
         pause = prompts.Pause(self.place.key.session_id, [self.ticket(id_) for id_ in mine or theirs])
-        self.delta("prompt", False, prompts.write(pause, [*mine.values()], [*theirs.values()]))
+        again = self.entry.sequence <= (self.place.seen or 0)
+        self.delta("prompt", False, prompts.write(pause, [*mine.values()], [*theirs.values()], again=again))
         self._stop("stop", _usage(e.Usage()))
 
     def finished(self, ending: e.Complete | e.Cancel) -> None:
@@ -116,10 +117,11 @@ class Whole(_Completion):
 
     def _stop(self, reason: str, usage: dict[str, int]) -> None:
         kept = [(thinking, text) for id_, thinking, text in self._pieces if id_ not in self.withdrawn]
-        message = {"role": "assistant", "content": "".join([text for thinking, text in kept if not thinking])}
+        content = "".join([text for thinking, text in kept if not thinking])
+        message = {"role": "assistant", "content": content, "refusal": None}
         if reasoning := "".join([text for thinking, text in kept if thinking]):
             message["reasoning_content"] = reasoning
-        choice = {"index": 0, "message": message, "finish_reason": reason}
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": reason}
         self._response = respond({**self._head, "choices": [choice], "usage": usage})
 
     def failed(self, fault: Fault) -> None:

@@ -23,8 +23,8 @@ class Pause(Struct):
     tickets: list[str]
 
 
-def write(pause: Pause, questions: list[Question], theirs: list[Question]) -> str:
-    """`theirs` are the questions that are for someone else."""
+def write(pause: Pause, questions: list[Question], theirs: list[Question], *, again: bool) -> str:
+    """`theirs` are the questions that are for someone else. It is written `again` if nothing has changed."""
     lines = []
     for question in [*questions, *theirs]:
         if isinstance(question, e.InputRequired):
@@ -37,6 +37,8 @@ def write(pause: Pause, questions: list[Question], theirs: list[Question]) -> st
         lines += filter(None, [question.reason])
     if any(isinstance(question, e.ApprovalRequired) for question in questions):
         lines.append("Reply **approve**, or **reject** and a reason if you like.")
+        if again:
+            lines.append("Nothing was decided. A reply counts only if this message is posted before it.")
     elif not questions:
         lines.append("Reply **continue** to see how it went on.")
     return _OPENING + "\n\n".join([*lines, f"`runwire:{pause.session_id} {' '.join(pause.tickets)}`"])
@@ -48,6 +50,10 @@ def split(text: str) -> tuple[str, Pause | None]:
         return text, None
     said, opening, _ = text.rpartition(_OPENING.strip())
     return said.rstrip() if opening else "", Pause(found[1], found[2].split())
+
+
+def is_answer(text: str) -> bool:
+    return bool(_ANSWER.fullmatch(text.strip()))
 
 
 def read(text: str, pause: Pause) -> list[Reply]:

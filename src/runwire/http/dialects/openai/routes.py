@@ -13,7 +13,6 @@ from runwire.http.dialects import history, replies
 from runwire.http.dialects.openai import completions, prompts, sessions
 from runwire.http.dialects.translator import STREAM, Fault, Place
 from runwire.http.routing import AgentId, Call, GuardedRoute, respond
-from runwire.protocol.errors import Problem
 from runwire.runtime.intake import Submission
 from runwire.runtime.records import SessionKey, new_id
 from runwire.runtime.sessions import SYSTEM, check_owner
@@ -143,8 +142,9 @@ async def _begin(call: Call, body: CompletionRequest, session_id: str | None) ->
             call, body.model, posted, message, body.user, pause.session_id if pause else None
         )
     key = call.key(body.model, session_id)
-    if answers := await _answers_to_stored_pause(call, key, posted.message.text):
-        return await replies.answer(call, key, answers)
+    if prompts.is_answer(posted.message.text) and (tickets := await _open_approvals(call, key)):
+        # Without its prompt, the word may be meant for another approval, or come before any was seen.
+        return await replies.answer(call, key, [replies.Reply(ticket) for ticket in tickets])
     # A new id each time, or the same words again would count as an edit of the first message.
     posted.turns = [replace(posted.message, id=new_id("turn"))]
     return await history.send(call, key, posted, message)
@@ -174,21 +174,12 @@ def _conversation(
     return posted, pause, answers
 
 
-async def _answers_to_stored_pause(call: Call, key: SessionKey, text: str) -> list[replies.Reply]:
-    """A caller that names its session need not post the prompt back."""
-    runtime = call.runtime
-    head = await runtime.store.head(key.log)
-    session = await runtime.sessions.read(key, SYSTEM)
+async def _open_approvals(call: Call, key: SessionKey) -> list[str]:
+    """Tickets for the approvals that the session is paused on."""
+    head = await call.runtime.store.head(key.log)
+    session = await call.runtime.sessions.read(key, SYSTEM)
     if not (session.active and (run := session.active[0]).status == "paused"):
         return []
     check_owner(key, session, call.user)
-    mine = [id_ for id_, pending in run.waits.items() if pending.asks(call.user)]
-    answers = prompts.read(
-        text, prompts.Pause(key.session_id, [f"{id_}.{head}" for id_ in mine or run.waits])
-    )
-    if answers and call.headers.get("x-stainless-retry-count", "0") != "0":
-        # OpenAI's clients retry by themselves, and by now the run may be asking about something else.
-        raise Problem(
-            "already_decided", "A retried answer may be meant for an earlier approval. Send it again."
-        )
-    return answers
+    mine = {id_: pending for id_, pending in run.waits.items() if pending.asks(call.user)}
+    return [f"{id_}.{head}" for id_, pending in (mine or run.waits).items() if pending.kind == "approval"]
