@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import itertools
+import json
 import time
 from email.utils import formatdate
 
@@ -13,7 +14,18 @@ from aiohttp.test_utils import RawTestServer
 from runwire.models import FallbackModel, ModelError
 from runwire.models.openai.model import OpenAIModel
 from tests.models.support import Recorder, ask
-from tests.support.fake_model import DONE, DROP, HANG, HttpError, chunk
+from tests.support.fake_model import DONE, DROP, HANG, HttpError, chunk, frame
+
+QUOTA = "You exceeded your current quota, please check your plan and billing details."
+
+
+def error(status, message, **fields):
+    return HttpError(status, body=json.dumps({"error": {"message": message, **fields}}))
+
+
+def routed(status, **metadata):
+    return error(status, "Provider returned error", code=status, metadata=metadata)
+
 
 REFUSALS = [
     (HttpError(400, "Unsupported value"), "model_bad_request", "Unsupported value", 1),
@@ -25,6 +37,23 @@ REFUSALS = [
     (HttpError(307, headers={"Location": "/v2"}), "model_unreachable", "address", 1),
     (HttpError(403, "Not in your region"), "model_auth", "region", 1),
     (HttpError(429, "insufficient_quota"), "model_quota", "out of credit", 1),
+    # DashScope's.
+    (
+        error(429, f"{QUOTA} /error-code#token-limit", code="insufficient_quota"),
+        "model_rate_limited",
+        "rate",
+        3,
+    ),
+    (error(429, "Allocated quota exceeded", code="insufficient_quota"), "model_rate_limited", "rate", 3),
+    (error(429, "Free allocated quota exceeded."), "model_quota", "out of credit", 1),
+    (error(429, "It is overdue.", code="PostpaidBillOverdue"), "model_quota", "overdue", 1),
+    (frame({"error": {"code": "data_inspection_failed"}}), "model_bad_request", "content filter", 1),
+    # OpenRouter's.
+    (routed(402, limit_source="openrouter_credits"), "model_quota", "out of credit", 1),
+    (routed(402, limit_source="openrouter_in_flight_budget"), "model_rate_limited", "rate limit", 3),
+    (routed(403, reasons=["violence"], flagged_input="…"), "model_bad_request", "content filter", 1),
+    (routed(400, raw='{"error": {"message": "One image only"}}'), "model_bad_request", "said: One image", 1),
+    (routed(502, raw="The host is down"), "model_unavailable", "said: The host is down", 3),
     (HttpError(429), "model_rate_limited", "rate limit", 3),
     (HttpError(503, body="x" * 1_000_000), "model_unavailable", "HTTP 503", 3),
 ]

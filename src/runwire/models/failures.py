@@ -16,7 +16,14 @@ _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|(prompt|input) is too long|range of input length|input token count",
     re.IGNORECASE,
 )
-_NO_CREDIT = re.compile(r"insufficient[ _](quota|balance)|credit balance|arrearage", re.IGNORECASE)
+_NO_CREDIT = re.compile(
+    r"insufficient[ _](quota|balance)|credit balance|arrearage|BillOverdue|FreeTierOnly|free allocated quota",
+    re.IGNORECASE,
+)
+# Rate limits that are worded as a lack of credit: DashScope's on tokens, and OpenRouter's on calls under way.
+_THROTTLED = re.compile(r"Allocated quota exceeded|current quota.{0,200}#token-limit|in_flight_budget")
+# DashScope's and OpenRouter's moderation.
+_MODERATED = re.compile(r"data_inspection_failed|flagged_input")
 _WRONG_KEY = re.compile(
     r"api[ _]key (is )?(not valid|invalid)|(invalid|incorrect)[ _]api[ _]key", re.IGNORECASE
 )
@@ -36,10 +43,7 @@ class Transient(ModelError):
 def refusal(model: str, status: int, body: Any, headers: Mapping[str, str] | None = None) -> ModelError:
     """The error for an HTTP status. `body` is the response's bytes, or its parsed JSON."""
     if isinstance(body, bytes):
-        try:
-            body = msgspec.json.decode(body)
-        except ValueError:
-            body = body.decode(errors="replace")
+        body = _parsed(body.decode(errors="replace"))
     whole = str(body)
     detail = _detail(body)
     said = f" It said: {detail}" if detail else ""
@@ -48,11 +52,14 @@ def refusal(model: str, status: int, body: Any, headers: Mapping[str, str] | Non
     if status == 401 or (status in (400, 403) and _WRONG_KEY.search(whole)):
         # Without the provider's words, which tend to quote part of the key.
         return ModelError(f"The provider of {model} refused the API key (HTTP {status}).", code="model_auth")
-    if status == 402 or _NO_CREDIT.search(whole):
+    if _MODERATED.search(whole):
+        return ModelError(f"The content filter of {model} refused this.{said}", code="model_bad_request")
+    throttled = _THROTTLED.search(whole)
+    if not throttled and (status == 402 or _NO_CREDIT.search(whole)):
         return ModelError(f"The account for {model} is out of credit.{said}", code="model_quota")
     if status == 403:
         return ModelError(f"The API key may not use {model} (HTTP 403).{said}", code="model_auth")
-    if status == 429:
+    if status == 429 or throttled:
         return Transient(f"{model} is over its rate limit.{said}", code="model_rate_limited", wait=wait)
     if status == 413 or _TOO_LONG.search(whole):
         return ModelError(f"The conversation is too long for {model}.{said}", code="model_input_too_long")
@@ -73,7 +80,8 @@ def reported(model: str, error: Any) -> ModelError:
     code = str(error.get("code")) if isinstance(error, dict) else ""
     if re.fullmatch(r"[45]\d\d", code):
         return refusal(model, int(code), error)
-    if any(cause.search(str(error)) for cause in (_TOO_LONG, _NO_CREDIT, _WRONG_KEY, _NO_MODEL)):
+    causes = _TOO_LONG, _NO_CREDIT, _THROTTLED, _MODERATED, _WRONG_KEY, _NO_MODEL
+    if any(cause.search(str(error)) for cause in causes):
         return refusal(model, 400, error)
     return Transient(f"{model} reported an error: {_detail(error) or 'no details'}", code="model_unavailable")
 
@@ -86,12 +94,24 @@ def cut_off(model: str) -> Transient:
     return Transient(f"{model} broke off before its reply was complete.", code="model_interrupted")
 
 
+def _parsed(body: Any) -> Any:
+    """The JSON that a string holds, if it holds any."""
+    if isinstance(body, str):
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(body)
+    return body
+
+
 def _detail(body: Any) -> str:
     """The provider's own explanation, on one line."""
     if isinstance(body, list) and body:
         return _detail(body[0])
     if isinstance(body, dict):
-        return next(filter(None, (_detail(body.get(key)) for key in ("error", "message", "detail"))), "")
+        # OpenRouter's own message is "Provider returned error", and the cause is in `metadata.raw`.
+        metadata = body.get("metadata")
+        raw = _parsed(metadata.get("raw")) if isinstance(metadata, dict) else None
+        places = raw, body.get("error"), body.get("message"), body.get("detail")
+        return next(filter(None, map(_detail, places)), "")
     if not isinstance(body, str) or body.lstrip().startswith("<"):
         return ""
     return clip(" ".join(scrub(body).split()), 300)
