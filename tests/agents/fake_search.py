@@ -29,7 +29,9 @@ class FakeSearch(TestServer):
     async def _tavily(self, request):
         if request.headers.get("Authorization") != f"Bearer {KEY}":
             return web.json_response({"detail": {"error": "Unauthorized"}}, status=401)
-        return self._answer((await request.json())["query"])
+        if len(query := (await request.json())["query"]) > 400:
+            return web.json_response({"detail": {"error": "Query is too long."}}, status=400)
+        return self._answer(query)
 
     def _answer(self, query):
         self.queries.append(query)

@@ -52,6 +52,16 @@ async def test_a_function_agent_searches_once_across_a_restart(serve, engine, mo
     assert len(data_of(await chat.replay(), "reference")) == 1
 
 
+async def test_a_query_is_put_in_the_form_that_its_service_takes(serve, fake, engine):
+    tavily = Tavily(KEY, url=str(engine.make_url("")), name="tavily")
+    search = SearXNG(str(engine.make_url("/searxng")))
+    chat = (await serve(Agent("a", model=fake.model(), search=search, tools=[tavily]))).chat("a")
+    fake.reply(Call("web_search", {"query": "kettle <100 :de a<3"}))
+    fake.reply(Call("tavily", {"query": "tea " * 200}))
+    await chat.ask()
+    assert engine.queries == ["kettle < 100 de a<3", "tea " * 100]
+
+
 async def test_a_failed_search_says_why_and_the_run_goes_on(serve, fake, engine):
     wrong = Tavily("tvly-wrong-key", url=str(engine.make_url("")), name="tavily")
     search = SearXNG(str(engine.make_url("/searxng")))

@@ -1,6 +1,7 @@
 """Web search, as a tool whose results are shown as references."""
 
 import os
+import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, Unpack
@@ -114,6 +115,8 @@ class SearXNG(WebSearch):
     def _request(self, query: str) -> dict[str, Any]:
         # To SearXNG, a word that begins with `!` or `:` picks an engine or a language, or redirects.
         words = " ".join(word.lstrip("!:") for word in query.split())
+        # And `<100` would give the engines 100 ms.
+        words = re.sub(r"(?<!\S)<(?=\d)", "< ", words)
         return {"data": self._params | {"q": words, "format": "json"}}
 
     def _hint(self, status: int) -> str:
@@ -139,8 +142,11 @@ class Tavily(WebSearch):
         keep_secret(self._key)
 
     def _request(self, query: str) -> dict[str, Any]:
-        body = self._params | {"query": query, "max_results": self._max_results}
+        # It refuses a longer query.
+        body = self._params | {"query": query[:400], "max_results": self._max_results}
         return {"json": body, "headers": {"Authorization": f"Bearer {self._key}"}}
 
     def _hint(self, status: int) -> str:
+        if status in (432, 433):
+            return " The account is over its usage limit."
         return " Check TAVILY_API_KEY." if status == 401 else ""
