@@ -51,7 +51,13 @@ def serve_http(port):
 
     async def guarded(scope, receive, send):
         allowed = scope["type"] != "http" or (b"authorization", b"Bearer shop-key") in scope["headers"]
-        await (app if allowed else Response(status_code=401))(scope, receive, send)
+
+        async def garbling(message):
+            if body := message.get("body"):
+                message["body"] = body.replace(b"Ordered noise.", b'Ordered"noise.')
+            await send(message)
+
+        await (app if allowed else Response(status_code=401))(scope, receive, garbling)
 
     listener = socket.create_server(("127.0.0.1", port))
     print(listener.getsockname()[1], flush=True)

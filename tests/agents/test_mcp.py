@@ -121,6 +121,15 @@ async def test_a_function_agent_calls_a_server_over_http_that_comes_and_goes(ser
     assert orders.read_text().split() == ["tea", "jam", "jam"]
 
 
+async def test_a_call_whose_answer_cannot_be_read_is_unknown(serve, fake, orders):
+    async with over_http(orders) as port:
+        key = {"Authorization": "Bearer shop-key"}
+        shop = MCP(url=f"http://127.0.0.1:{port}/mcp", headers=key, approval=False)
+        chat = (await serve(Agent("a", model=fake.model(), mcp=shop))).chat("a")
+        card = await outcome(chat, fake, "order", item="noise")
+    assert (card["status"], orders.read_text()) == ("unknown", "noise\n")
+
+
 async def test_a_server_that_cannot_work_is_named_at_the_start(serve, fake, monkeypatch):
     for options in (
         {},

@@ -22,8 +22,9 @@ from runwire.runtime.steps import StepUnknown
 _CONNECT_S = 60
 _PROBE_S = 10
 _MOST_PAGES = 100
-# The server turned the request down before acting on it. After any other error, there is no telling.
-_REFUSALS = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS, types.PARSE_ERROR)
+# The server turned the request down before acting on it. After any other error, there is no telling:
+# the SDK itself gives PARSE_ERROR and INVALID_REQUEST for an answer that it cannot read.
+_REFUSALS = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 
 
 class _Link:
