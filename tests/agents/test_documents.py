@@ -92,6 +92,12 @@ def test_what_cannot_be_read_is_refused_by_name(name, data, reason):
         to_text(data, name)
 
 
+def test_gbk_that_is_also_utf8_is_read_as_utf8():
+    # Nothing tells these two apart, which the docs give as a limit.
+    assert "写邪".encode("gbk") == "да".encode()
+    assert to_text("写邪".encode("gbk"), "a.txt") == "да"
+
+
 def test_limits(monkeypatch):
     monkeypatch.setattr(office, "_MAX_UNPACKED", 1 << 20)
     with pytest.raises(UnreadableDocument, match="unpacks to over 1 MiB"):
