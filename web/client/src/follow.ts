@@ -1,7 +1,7 @@
 // Staying connected to an event stream.
 import { parseJson } from "./json.ts";
 import type { RunwireEvent } from "./schema.ts";
-import { asError, type Call, chunks, type RunwireError, type Transport } from "./transport.ts";
+import { asError, type Call, chunks, RunwireError, type Transport } from "./transport.ts";
 import { backoff, isHidden, onPage, sleep, Watchdog } from "./waiting.ts";
 
 /** `idle`: nobody is subscribed, the session does not exist yet, or a hidden tab has nothing to wait for. */
@@ -81,6 +81,9 @@ export class Follower {
     try {
       if (this.#mayRest()) return;
       const response = await this.#transport.open(this.#source.path, { query, signal: watchdog.signal });
+      // Such as a proxy's sign-in page, which would pass for a stream that keeps ending.
+      if (!response.headers.get("content-type")?.startsWith("text/event-stream"))
+        throw new RunwireError("bad_response", "The answer is not an event stream.", 502);
       this.#source.report("live", null);
       const parse = eventParser();
       let turn = performance.now();

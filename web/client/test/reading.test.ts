@@ -42,7 +42,7 @@ test("late, retracted, foreign and unknown events stay out of the answer", async
 
 test("bytes may be cut anywhere", async (t) => {
   const { session, connected } = await scripted(t);
-  const { response } = await connected();
+  const { response } = (await connected()).stream();
   const text = "你好 🙂\u2028\n\ndata: x";
   for (const byte of Buffer.from(frames([opening(1), token(2, text)]))) {
     response.write(Buffer.of(byte));
@@ -67,6 +67,15 @@ test("a silent connection is replaced", async (t) => {
   const silent = (await connected()).stream(opening(1));
   await once(silent.response, "close");
   assert.equal((await next("/connect")).url.searchParams.get("afterSequence"), "1");
+});
+
+test("a page in place of the stream is a failure, and is tried again", async (t) => {
+  const { session, next, connected } = await scripted(t);
+  (await connected()).response.setHeader("content-type", "text/html").end("<h1>Sign in</h1>");
+  const { error } = await until(session, ({ connection }) => connection === "reconnecting");
+  assert.equal(error?.code, "bad_response");
+  (await next("/connect")).stream();
+  await until(session, ({ connection }) => connection === "live");
 });
 
 test("a cursor that the server does not know brings a new snapshot", async (t) => {

@@ -26,6 +26,7 @@ export class Exchange {
   }
 
   stream(...events: object[]): this {
+    if (!this.response.headersSent) this.response.setHeader("content-type", "text/event-stream");
     this.response.write(frames(events) || ": keep-alive\n\n");
     return this;
   }
