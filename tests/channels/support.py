@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from runwire import RunError, agent
 from tests.channels.simulators.base import Simulator
-from tests.support.api import Api, eventually
+from tests.support.api import KEY, Api, eventually
+from tests.support.process import environment
 
 # One red pixel.
 PNG = base64.b64decode(
@@ -94,6 +95,18 @@ async def deliveries(api, status, count=1):
         return len(found) >= count and found
 
     return await eventually(look)
+
+
+async def run_command(*command, cwd=None):
+    pipe, env = asyncio.subprocess.PIPE, environment(RUNWIRE_API_KEY=KEY)
+    process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env=env, stdout=pipe, stderr=pipe)
+    output, errors = await process.communicate()
+    return process.returncode, (output + errors).decode()
+
+
+async def approve(api):
+    (approval,) = (await api.get("/v1/approvals")).json["approvals"]
+    assert (await api.chat("helper", approval["sessionId"]).decide(approval)).status == 200
 
 
 async def retry(api, delivery):

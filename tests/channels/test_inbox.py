@@ -4,6 +4,8 @@ import asyncio
 import base64
 import json
 
+import pytest
+
 from runwire import Agent, tool
 from runwire.store.base import StoreError
 from tests.channels.simulators import QQ, Bridge, WeComBot
@@ -77,15 +79,70 @@ async def test_the_api_cannot_reach_or_claim_a_chat_session(connect):
     assert platform.shown["ann"] == ["Echo: hi", "Echo: again"]
 
 
+class Slow(Bridge):
+    """Gives a file only once `answer` is set."""
+
+    def __init__(self):
+        super().__init__()
+        self.asked, self.answer = asyncio.Event(), asyncio.Event()
+
+    async def _file(self, request):
+        self.asked.set()
+        await self.answer.wait()
+        return await super()._file(request)
+
+
+@pytest.mark.parametrize(("command", "notice"), [("/stop", "Stopped."), ("/new", "Started a new")])
+async def test_a_command_does_not_wait_behind_a_download(connect, command, notice):
+    platform, api, helper = await connect(Slow)
+    await platform.say("ann", "slow")
+    await eventually(lambda: helper.heard)
+    await platform.say("ann", image=PNG)
+    await platform.say("ann", "what is it?")
+    await platform.asked.wait()
+    await platform.say("ann", command)
+    await platform.sees("ann", notice)
+    assert (await (await only_chat(api)).settled())["status"] == "cancelled"
+    await platform.say("ann", "again", image=PNG)
+    platform.answer.set()
+    await platform.sees("ann", "intact: True")
+    assert helper.heard == ["slow", "again"]
+
+
+async def test_a_busy_channel_leaves_room_for_others_and_loses_nothing(connect):
+    platform, api, helper = await connect(Slow, server={"max_running_runs": 5, "max_runs_per_tenant": 4})
+    senders = [f"user{number}" for number in range(8)]
+    await asyncio.gather(*(platform.say(sender, "slow") for sender in senders))
+    assert len(api.runtime.scheduler.running) == 2
+    assert (await api.as_user("bob").chat("helper").ask("hi"))["response"] == "Echo: hi"
+
+    # A file's link may not last until there is room, so it is fetched meanwhile.
+    await platform.say("ann", "one")
+    await platform.say("ann", image=PNG)
+    await platform.say("ann", "three")
+    await platform.asked.wait()
+    platform.answer.set()
+    helper.gate.set()
+    await deliveries(api, "delivered", len(senders) + 3)
+    assert platform.shown.pop("ann") == ["Echo: one", "image/png, intact: True", "Echo: three"]
+    assert platform.shown == {sender: ["First, at last."] for sender in senders}
+    await eventually(lambda: not api.runtime.quotas._runs)
+
+
+async def test_a_sender_in_many_groups_waits_and_others_do_not(connect):
+    platform, api, helper = await connect(Bridge, server={"max_runs_per_user": 2, "max_running_runs": 3})
+    for group in "abcd":
+        await platform.say("eve", "slow", group=group)
+    assert len(api.runtime.scheduler.running) == 2
+    await platform.say("ann", "hi")
+    await platform.sees("ann", "Echo: hi")
+    await platform.say("eve", "/stop", group="d")
+    helper.gate.set()
+    await platform.sees("c", "at last")
+    assert (helper.heard.count("slow"), platform.shown["d"]) == (3, ["Stopped."])
+
+
 async def test_a_file_is_acknowledged_first_survives_a_crash_and_keeps_its_place(connect):
-    class Slow(Bridge):
-        asked, answer = asyncio.Event(), asyncio.Event()
-
-        async def _file(self, request):
-            self.asked.set()
-            await self.answer.wait()
-            return await super()._file(request)
-
     platform, api, _ = await connect(Slow, server={"max_queued_runs": 2})
     await platform.say("ann", image=PNG)
     await platform.say("ann", "what is it?")
@@ -159,7 +216,7 @@ async def test_a_message_that_comes_during_a_shutdown_runs_after_it(connect):
     await platform.until(lambda: platform.logins)
     await api.runtime.drain()
     await platform.say("ann", "hi")
-    await eventually(lambda: api.runtime.store.soonest("inbox/wecom-bot", 1))
+    await eventually(lambda: api.runtime.store.soonest("turns/wecom-bot", 1))
     await api.restart()
     await platform.sees("ann", "Echo: hi")
 

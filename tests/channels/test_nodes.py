@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
-from tests.channels.simulators import QQ, WeChat, WeComBot
-from tests.channels.simulators.base import Message
-from tests.channels.support import deliveries
+from runwire.channels import absent, from_table
+from tests.channels.simulators import QQ, Bridge, WeChat, WeComApp, WeComBot
+from tests.channels.simulators.base import Message, faults
+from tests.channels.support import approve, chinese, deliveries
+from tests.support.api import eventually
 
 
 @pytest.fixture
@@ -63,8 +65,7 @@ async def test_one_node_has_the_socket_and_the_other_takes_it_over(connect, cras
     await platform.sees("ann", "pay")
     second = await connect(platform, server={"lease_s": 2})
     # The run ends on the node that has no socket.
-    (approval,) = (await second.api.get("/v1/approvals")).json["approvals"]
-    await second.api.chat("helper", approval["sessionId"]).decide(approval)
+    await approve(second.api)
     await deliveries(second.api, "delivered", 2)
     assert (second.helper.paid, platform.logins) == ([5], 1)
 
@@ -72,3 +73,32 @@ async def test_one_node_has_the_socket_and_the_other_takes_it_over(connect, cras
     await platform.until(lambda: platform.logins == 2)
     await platform.say("ann", "hi")
     await platform.sees("ann", "Echo: hi")
+
+
+async def test_a_node_that_lacks_a_channel_neither_loses_nor_kills_its_replies(connect, serve, monkeypatch):
+    monkeypatch.setattr(absent, "GONE_S", 0.3)
+
+    async def helper(run):
+        await run.approve("write", by="operator")
+        return chinese(1000)
+
+    platform, first, _ = await connect(WeComApp, agent=helper)
+    other = from_table(Bridge.table(platform))
+    second = await serve(helper, channels=[other])
+    await platform.say("ann", "go")
+    await deliveries(first, "delivered")
+    platform.fault = lambda: "busy"
+    await approve(second)
+    await eventually(lambda: not second.runtime.scheduler.running)
+    await deliveries(first, "pending")
+    # What is checked is that nothing happens in this time.
+    await asyncio.sleep(absent.GONE_S * 2)
+    platform.fault = faults()
+    await deliveries(first, "delivered", 2)
+    assert "".join(platform.shown["ann"][1:]) == chinese(1000)
+
+    await platform.say("ann", "again")
+    await deliveries(first, "delivered", 3)
+    await first.server.stop()
+    await approve(second)
+    assert (await deliveries(second, "dead"))[0]["parts"] == 2

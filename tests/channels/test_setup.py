@@ -1,6 +1,5 @@
 """Declaring channels, the two commands, and what a server without channels loads."""
 
-import asyncio
 import json
 import re
 import sys
@@ -12,19 +11,11 @@ from runwire import SetupError
 from runwire.channels import QQ, from_table
 from tests.channels import simulators as sim
 from tests.channels.simulators.base import faults
-from tests.channels.support import Helper, deliveries
+from tests.channels.support import Helper, deliveries, run_command
 from tests.support import docs
-from tests.support.api import KEY
-from tests.support.process import RUNWIRE, environment
+from tests.support.process import RUNWIRE
 
 WECHAT = {"type": "wechat", "app_id": "a", "app_secret": "hush-hush", "token": "t"}
-
-
-async def run(*command, cwd=None):
-    pipe, env = asyncio.subprocess.PIPE, environment(RUNWIRE_API_KEY=KEY)
-    process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env=env, stdout=pipe, stderr=pipe)
-    output, errors = await process.communicate()
-    return process.returncode, (output + errors).decode()
 
 
 @pytest.mark.parametrize(
@@ -64,7 +55,7 @@ async def test_check_tests_credentials_and_prints_urls(simulators, tmp_path):
     for table in tables:
         lines += ["[[channels]]", *(f"{key} = {json.dumps(value)}" for key, value in table.items())]
     (tmp_path / "runwire.toml").write_text("\n".join(lines))
-    status, output = await run(
+    status, output = await run_command(
         *RUNWIRE, "channels", "check", "--public-url", "https://a.example/", "--evict", cwd=tmp_path
     )
     assert status == 1, output
@@ -80,17 +71,17 @@ async def test_deliveries_lists_and_retries(connect):
     platform.fault = faults("refused")
     await platform.say("ann", "\x1b[2Jhi")
     (dead,) = await deliveries(api, "dead")
-    status, output = await run(*RUNWIRE, "deliveries", "--url", api.url)
+    status, output = await run_command(*RUNWIRE, "deliveries", "--url", api.url)
     assert (status, "\x1b" in output) == (0, False)
     assert all(words in output for words in (dead["deliveryId"], "webhook:ann", "HTTP 410"))
-    _, output = await run(*RUNWIRE, "deliveries", "--url", api.url, "--retry-all", "--json")
+    _, output = await run_command(*RUNWIRE, "deliveries", "--url", api.url, "--retry-all", "--json")
     assert json.loads(output)["status"] == "pending"
     await platform.sees("ann", "hi")
 
 
 async def test_a_server_without_channels_imports_only_their_routes():
     code = "import sys, runwire.app; print(*sorted(m for m in sys.modules if 'runwire.channels.' in m))"
-    assert await run(sys.executable, "-c", code) == (
+    assert await run_command(sys.executable, "-c", code) == (
         0,
         "runwire.channels.deliveries runwire.channels.routes\n",
     )

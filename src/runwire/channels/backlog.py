@@ -1,12 +1,21 @@
-"""Messages that are stored and acknowledged, and wait for their files or for a node that is not stopping."""
+"""Messages that are stored and acknowledged, and cannot start their runs yet.
+
+A session's wait in order, in one record. It has work in one queue while any of them has files to download,
+and in another while the first lacks only a turn: room under the quotas, on a node that is not stopping.
+"""
 
 import asyncio
 import logging
 import mimetypes
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
+from msgspec import field
+from msgspec.structs import asdict
+
+from runwire.channels.approvals import user_prefix
 from runwire.channels.base import Channel
 from runwire.channels.leases import Leases, guarded, hold_session, patiently
 from runwire.channels.messages import Dead, Failure, Inbound, Media, Retry, Unknown
@@ -14,6 +23,7 @@ from runwire.fetching import Download
 from runwire.protocol.errors import Problem
 from runwire.protocol.events import Attachment
 from runwire.protocol.text import scrub
+from runwire.protocol.users import User
 from runwire.runtime.core import Runtime
 from runwire.runtime.records import SessionKey
 from runwire.runtime.sessions import SYSTEM, Edit
@@ -25,10 +35,18 @@ _RECORD = "backlog"
 _MOST_DOWNLOADS = 16
 # Later messages wait behind a download, and some platforms' links last no longer than this.
 _PATIENCE_S = 300
+# How long a sender with too many runs going stands aside for the others.
+_ASIDE_MS = 1000
 # Platforms send images with no name, and often as `application/octet-stream`.
 _IMAGES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 
 Handle = Callable[[Edit, Inbound, list[Attachment] | None], Awaitable[None]]
+
+
+class _Waiting(Inbound):
+    """Once it has no `media` left, `files` is what they became, or `None` if they could not be downloaded."""
+
+    files: list[Attachment] | None = field(default_factory=list)
 
 
 def has_backlog(edit: Edit) -> bool:
@@ -40,36 +58,82 @@ class Backlog:
         self._runtime = runtime
         self._channel = channel
         self._handle = handle
-        self.leases = Leases(runtime, f"inbox/{channel.name}", self._take, _MOST_DOWNLOADS)
+        self._downloads = Leases(runtime, f"inbox/{channel.name}", self._take_download, self._most_downloads)
+        self._turns = Leases(runtime, f"turns/{channel.name}", self._take_turn, self._most_turns)
+        self.queues = self._downloads, self._turns
+
+    def _most_downloads(self) -> int:
+        return 0 if self._runtime.scheduler.draining else _MOST_DOWNLOADS
+
+    def _most_turns(self) -> int:
+        runtime, channel = self._runtime, self._channel
+        if runtime.scheduler.draining:
+            return 0
+        return runtime.quotas.channel_room(channel.tenant, user_prefix(channel), self._turns.wake)
+
+    def may_start(self, edit: Edit, user: User, reserve: Callable[[User], bool]) -> bool:
+        """A session runs one message at a time, so only an idle one needs a place."""
+        return not self._runtime.scheduler.draining and (bool(edit.session.active) or reserve(user))
 
     async def add(self, edit: Edit, message: Inbound) -> bool:
         """Says whether there was room."""
-        waiting = await self._read(edit)
-        if len(waiting) >= self._runtime.settings.max_queued_runs:
+        earlier = await self._read(edit)
+        if len(earlier) >= self._runtime.settings.max_queued_runs:
             return False
-        edit.put(_RECORD, [*waiting, message])
-        if not waiting:
-            self._plan(edit, [message])
+        self._write(edit, waiting := [*earlier, _Waiting(**asdict(message))])
+        if message.media and not any(other.media for other in earlier):
+            self._plan_download(edit, waiting)
+        if not earlier:
+            self._plan_turn(edit, waiting, edit.now)
         return True
 
-    async def _read(self, edit: Edit) -> list[Inbound]:
-        return await guarded(edit, _RECORD, list[Inbound]) or []
+    def clear(self, edit: Edit) -> bool:
+        """Drop all that waits, and say whether anything did."""
+        if had := has_backlog(edit):
+            self._write(edit, [])
+            for leases in self.queues:
+                leases.drop(edit)
+        return had
 
-    def _plan(self, edit: Edit, waiting: list[Inbound]) -> None:
+    async def _read(self, edit: Edit) -> list[_Waiting]:
+        return await guarded(edit, _RECORD, list[_Waiting]) or []
+
+    def _write(self, edit: Edit, waiting: list[_Waiting]) -> None:
+        edit.put(_RECORD, waiting or None)
         hold_session(edit, _RECORD, bool(waiting))
-        if not waiting:
-            self.leases.drop(edit)
-        elif self._runtime.scheduler.draining:
-            self.leases.set_open(False)
-            self.leases.postpone(edit, edit.now)
-        elif self.leases.room() > 0:
-            self.leases.start(edit, partial(self._work_on, edit.key, waiting[0]))
-        else:
-            self.leases.postpone(edit, edit.now)
 
-    async def _take(self, work: Work) -> None:
+    def _plan_turn(self, edit: Edit, waiting: list[_Waiting], due: int) -> None:
+        if waiting and not waiting[0].media:
+            self._turns.postpone(edit, due)
+        else:
+            self._turns.drop(edit)
+
+    async def _take_turn(self, work: Work) -> None:
+        quotas = self._runtime.quotas
+
         async def attend(edit: Edit) -> None:
-            self._plan(edit, await self._read(edit))
+            waiting, user = await self._read(edit), User(edit.session.owner or "", edit.key.tenant)
+            while waiting and not waiting[0].media and self.may_start(edit, user, reserve):
+                first = waiting.pop(0)
+                await self._handle(edit, first, first.files)
+            self._write(edit, waiting)
+            self._plan_turn(edit, waiting, edit.now + _ASIDE_MS if quotas.is_busy(user) else work.due)
+
+        # If this node begins to stop meanwhile, the work stays as it is, for another.
+        with quotas.reservation() as reserve, suppress(Problem):
+            await self._runtime.sessions.edit(SessionKey.parse(work.key), SYSTEM, attend, fence=work)
+
+    def _plan_download(self, edit: Edit, waiting: list[_Waiting]) -> None:
+        if not (message := next((message for message in waiting if message.media), None)):
+            self._downloads.drop(edit)
+        elif self._downloads.room() > 0:
+            self._downloads.start(edit, partial(self._work_on, edit.key, message))
+        else:
+            self._downloads.postpone(edit, edit.now)
+
+    async def _take_download(self, work: Work) -> None:
+        async def attend(edit: Edit) -> None:
+            self._plan_download(edit, await self._read(edit))
 
         await self._runtime.sessions.edit(SessionKey.parse(work.key), SYSTEM, attend, fence=work)
 
@@ -86,10 +150,13 @@ class Backlog:
 
         async def finish(edit: Edit) -> None:
             waiting = await self._read(edit)
-            if not self._runtime.scheduler.draining:
-                await self._handle(edit, waiting.pop(0), files)
-                edit.put(_RECORD, waiting or None)
-            self._plan(edit, waiting)
+            for place, stored in enumerate(waiting):
+                if stored.id == message.id:
+                    stored.media, stored.files = [], files
+                    if place == 0:
+                        self._plan_turn(edit, waiting, edit.now)
+            self._write(edit, waiting)
+            self._plan_download(edit, waiting)
 
         await patiently(partial(self._runtime.sessions.edit, key, SYSTEM, finish, fence=lease))
 

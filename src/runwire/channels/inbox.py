@@ -1,6 +1,6 @@
 """One channel's inbox. A message's receipt, its reply target and its run are one commit.
 
-A message with files, and any that follows it, waits in the session's backlog until they are downloaded.
+A message with files or over a quota, and any that follows it, waits in the session's backlog.
 """
 
 import asyncio
@@ -86,14 +86,15 @@ class Inbox:
                 return lane, False
             if is_new:
                 edit.put(receipt, self._receipt(edit, message))
-                await self._admit(edit, lane, message, verdict, decided)
+                await self._admit(edit, lane, message, verdict, decided, reserve)
                 if not edit.session.listed:
                     # Retention and the console know only of listed sessions, and this one has no run yet.
                     directory.bring_to_top(edit)
             self._outbox.plan(edit, lane)
             return lane, _more_to_come(edit, lane)
 
-        return await self._runtime.sessions.edit(key, user, work, create=True)
+        with self._runtime.quotas.reservation() as reserve:
+            return await self._runtime.sessions.edit(key, user, work, create=True)
 
     def receive_soon(self, message: Inbound, acknowledge: Callable[[], Awaitable[object]] | None) -> None:
         async def keep_trying() -> None:
@@ -128,22 +129,38 @@ class Inbox:
         }
 
     async def _admit(
-        self, edit: Edit, lane: Lane, message: Inbound, verdict: approvals.Verdict | None, notice: str | None
+        self,
+        edit: Edit,
+        lane: Lane,
+        message: Inbound,
+        verdict: approvals.Verdict | None,
+        notice: str | None,
+        reserve: Callable[[User], bool],
     ) -> None:
-        picks_up = message.text.strip().lower() in _PICK_UP and self._is_waiting_for_more(edit, lane, message)
-        lane.hear(edit, self._channel, message)
+        channel, user, word = self._channel, self._user(message), message.text.strip().lower()
+        picks_up = word in _PICK_UP and self._is_waiting_for_more(edit, lane, message)
+        lane.hear(edit, channel, message)
         if picks_up and not message.media:
             return
-        if verdict and notice is None:
-            user = self._user(message)
-            notice = await approvals.decide_here(self._runtime, self._channel, edit, lane, user, verdict)
-        if notice:
-            await self._outbox.push(edit, "notice", notice, reply_to=message.id)
-        elif notice is None:
-            if not (message.media or has_backlog(edit) or self._runtime.scheduler.draining):
+        if word in ("/new", "/stop"):
+            notice = channel.notice(await self._stop(edit, forget=word == "/new"))
+        elif verdict and notice is None:
+            notice = await approvals.decide_here(self._runtime, channel, edit, lane, user, verdict)
+        if notice is None:
+            if not (message.media or has_backlog(edit)) and self.backlog.may_start(edit, user, reserve):
                 await self._handle(edit, message, [])
             elif not await self.backlog.add(edit, message):
-                await self._outbox.push(edit, "notice", self._channel.notice("busy"), reply_to=message.id)
+                notice = channel.notice("busy")
+        if notice:
+            await self._outbox.push(edit, "notice", notice, reply_to=message.id)
+
+    async def _stop(self, edit: Edit, *, forget: bool) -> Notice:
+        dropped = self.backlog.clear(edit)
+        cancelled = await self._runtime.intake.cancel_where(edit, STOPPED, lambda _: True)
+        if forget:
+            self._runtime.intake.forget(edit)
+            return "new"
+        return "stopped" if dropped or cancelled else "idle"
 
     def _is_waiting_for_more(self, edit: Edit, lane: Lane, message: Inbound) -> bool:
         if not self._channel.pushes and message.target is None:
@@ -152,17 +169,11 @@ class Inbox:
         return any(delivery.status == "held" for delivery in lane.queue)
 
     async def _handle(self, edit: Edit, message: Inbound, files: list[e.Attachment] | None) -> None:
-        """Obey a command or start a run. `files` is `None` if they could not be downloaded."""
-        intake, command = self._runtime.intake, message.text.strip().lower()
+        """Start a run, or say why not. `files` is `None` if they could not be downloaded."""
         notice: Notice | None
         if files is None:
             notice = "no_media"
-        elif command in ("/new", "/stop"):
-            stopped = await intake.cancel_where(edit, STOPPED, lambda _: True)
-            notice = "new" if command == "/new" else "stopped" if stopped else "idle"
-            if command == "/new":
-                intake.forget(edit)
-        elif command or files:
+        elif message.text.strip() or files:
             notice = await self._start(edit, message, files)
         else:
             notice = "unsupported"

@@ -18,10 +18,13 @@ Job = Callable[[Work], Coroutine[Any, Any, None]]
 
 
 class Leases:
-    """A job ends by committing, fenced by its lease, what comes next. If it dies, `take` gets the work."""
+    """A job ends by committing, fenced by its lease, what comes next. If it dies, `take` gets the work.
+
+    `most` says how many jobs this node may have now.
+    """
 
     def __init__(
-        self, runtime: Runtime, queue: str, take: Callable[[Work], Awaitable[object]], most: int
+        self, runtime: Runtime, queue: str, take: Callable[[Work], Awaitable[object]], most: Callable[[], int]
     ) -> None:
         self._runtime = runtime
         self._queue = queue
@@ -32,11 +35,14 @@ class Leases:
         self.jobs: dict[str, tuple[Work, asyncio.Task[None]]] = {}
 
     def room(self) -> int:
-        return self._most - len(self.jobs) if self._open else 0
+        return self._most() - len(self.jobs) if self._open else 0
 
     def set_open(self, open_: bool) -> None:
         """Whether this node takes new jobs."""
         self._open = open_
+        self.wake()
+
+    def wake(self) -> None:
         self._claimer.wake()
 
     def lease(self, key: str) -> Work:

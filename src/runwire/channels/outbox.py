@@ -51,7 +51,7 @@ class Outbox:
         self._record = f"lane/{channel.name}"
         # An edit reads the store as it was before it, and may come to the lane several times.
         self._lanes: WeakKeyDictionary[Edit, Lane] = WeakKeyDictionary()
-        self.leases = Leases(runtime, f"outbox/{channel.name}", self._take, _MOST_SENDS)
+        self.leases = Leases(runtime, f"outbox/{channel.name}", self._take, lambda: _MOST_SENDS)
         # By log.
         self.waiters: dict[str, Waiter] = {}
 

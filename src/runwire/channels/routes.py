@@ -12,7 +12,7 @@ from runwire.protocol.deliveries import DeliveryInfo, DeliveryList, Status
 from runwire.protocol.errors import Problem
 
 if TYPE_CHECKING:
-    from runwire.channels.hub import Line
+    from runwire.channels.line import Line
 
 router = guarded("/v1/deliveries", "channels")
 open_router = APIRouter(prefix="/v1/channels", tags=["channels"], route_class=OpenRoute)

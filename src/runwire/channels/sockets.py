@@ -32,7 +32,7 @@ class Socket:
         self._inbox = inbox
         self._owned = owned
         self._key = f"sockets/{channel.name}"
-        self.leases = Leases(runtime, self._key, self._take, 1)
+        self.leases = Leases(runtime, self._key, self._take, lambda: 1)
 
     async def offer(self) -> None:
         """Make the work that stands for the socket, unless some node has done so."""

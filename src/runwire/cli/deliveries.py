@@ -1,12 +1,14 @@
 """`runwire deliveries`."""
 
+import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runwire.cli.connection import Url, with_client
+from runwire.cli.connection import Url, explain, with_client
 from runwire.cli.terminal.text import one_line
+from runwire.protocol.errors import Problem
 
 if TYPE_CHECKING:
     from runwire.client import Client
@@ -39,18 +41,31 @@ def deliveries(
     def show(delivery: "DeliveryInfo") -> None:
         print(dumps(delivery).decode() if json else _describe(delivery))
 
-    async def work(client: "Client") -> None:
-        for delivery_id in retry or ():
+    async def send_again(client: "Client", delivery_id: str) -> bool:
+        try:
             show(await client.retry_delivery(delivery_id))
+        except Problem as problem:
+            if problem.code != "not_found":
+                raise
+            # One whose channel or session is gone must not hold the others back.
+            print(f"runwire: {one_line(delivery_id)}: {explain(problem)}", file=sys.stderr)
+            return False
+        return True
+
+    async def work(client: "Client") -> int:
         if retry:
-            return
-        count = 0
+            return int(not all([await send_again(client, delivery_id) for delivery_id in retry]))
+        count = refused = 0
         async for delivery in client.deliveries(status.value):
             if channel in (None, delivery.channel):
-                show(await client.retry_delivery(delivery.delivery_id) if retry_all else delivery)
                 count += 1
+                if retry_all:
+                    refused += not await send_again(client, delivery.delivery_id)
+                else:
+                    show(delivery)
         if not (count or json):
             print(f"No delivery is {status.value}.")
+        return int(refused > 0)
 
     with_client(url, work)
 

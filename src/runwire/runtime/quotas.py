@@ -1,18 +1,21 @@
 """Each caller's share of one process, so that one user or tenant cannot take it all.
 
-The holder of the API key is the operator's own backend, and has no quota.
+The holder of the API key is the operator's own backend, and has no quota. The senders of one chat channel
+together get half of their tenant's runs, which leaves room for its other channels and its API users.
 """
 
 import time
 from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from runwire.protocol.errors import Problem
-from runwire.protocol.users import OPERATOR, User
+from runwire.protocol.users import OPERATOR, RESERVED, User
 from runwire.settings import Settings
 
 _MINUTE = 60
 
-# A tenant, and one of its users or `None` for all of them.
+# A tenant, and one of its users, the start of a channel's user ids, or `None` for all of them.
 _Who = tuple[str, str | None]
 
 
@@ -43,6 +46,8 @@ class Quotas:
         self._requests: Counter[_Who] = Counter()
         self._rate = _Allowance(settings.max_requests_per_minute)
         self._bytes = _Allowance(max(settings.max_bytes_per_minute, settings.max_body_bytes))
+        # Each is called once, when a run next ends.
+        self._waiting: set[Callable[[], object]] = set()
 
     def begin_request(self, user: User) -> None:
         """Count a request until `end_request`, or refuse it."""
@@ -67,18 +72,62 @@ class Quotas:
         """Refuse a message that would start one run too many."""
         if user.id == OPERATOR:
             return
-        if self._runs[user.tenant, user.id] >= (most := self._settings.max_runs_per_user):
-            raise _over(f"You have {most} runs going", "max_runs_per_user")
+        if self.is_busy(user):
+            raise _over(f"You have {self._settings.max_runs_per_user} runs going", "max_runs_per_user")
         if self._runs[user.tenant, None] >= (most := self._settings.max_runs_per_tenant):
             raise _over(f"Your tenant has {most} runs going", "max_runs_per_tenant")
 
+    def channel_room(self, tenant: str, prefix: str, wake: Callable[[], object]) -> int:
+        """How many more runs the users with this prefix may start. If none, `wake` says when to ask again."""
+        if (room := self._channel_room(tenant, prefix)) <= 0:
+            self._waiting.add(wake)
+        return room
+
+    def _channel_room(self, tenant: str, prefix: str) -> int:
+        most = self._settings.max_runs_per_tenant
+        return min(most - self._runs[tenant, None], (most + 1) // 2 - self._runs[tenant, prefix])
+
+    def is_busy(self, user: User) -> bool:
+        return self._runs[user.tenant, user.id] >= self._settings.max_runs_per_user
+
+    @contextmanager
+    def reservation(self) -> Iterator[Callable[[User], bool]]:
+        """Gives a function that takes a place for one sender's run, and says whether there was one.
+
+        The place is kept until the block ends, or messages that share a commit would all find room.
+        """
+        taken: list[User] = []
+
+        def take(user: User) -> bool:
+            if not (taken or self.is_busy(user)) and self._channel_room(user.tenant, _prefix(user)) > 0:
+                taken.append(user)
+                self.begin_run(user)
+            return bool(taken)
+
+        try:
+            yield take
+        finally:
+            for user in taken:
+                self.end_run(user)
+
     def begin_run(self, user: User) -> None:
-        self._runs[user.tenant, user.id] += 1
-        self._runs[user.tenant, None] += 1
+        self._runs.update(_shares(user))
 
     def end_run(self, user: User) -> None:
-        _lower(self._runs, (user.tenant, user.id))
-        _lower(self._runs, (user.tenant, None))
+        for who in _shares(user):
+            _lower(self._runs, who)
+        while self._waiting:
+            self._waiting.pop()()
+
+
+def _prefix(user: User) -> str:
+    """`@wecom:` for `@wecom:ann`, and nothing for a user who is not in a chat."""
+    return user.id[: user.id.find(":") + 1] if user.id.startswith(RESERVED) else ""
+
+
+def _shares(user: User) -> list[_Who]:
+    shares: list[_Who] = [(user.tenant, user.id), (user.tenant, None)]
+    return [*shares, (user.tenant, prefix)] if (prefix := _prefix(user)) else shares
 
 
 def _lower(counts: Counter[_Who], who: _Who) -> None:
