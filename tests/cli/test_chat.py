@@ -196,6 +196,18 @@ async def test_a_pipe_learns_of_failures_and_pauses_by_the_exit_status(tmp_path)
         status, output, errors = await piped("chat", "Go", "--session", "s", **place)
     assert (status, output) == (3, "")
     assert "runwire chat --session s" in errors
+    assert re.search(r'Approval needed.*refund.*"amount": 1', errors, re.DOTALL)
+
+
+async def test_a_pipe_is_told_what_a_paused_run_asks(tmp_path):
+    async def asker(run):
+        await run.say("One thing.")
+        await run.ask("Which order?")
+
+    async with Harness(asker) as harness:
+        status, output, errors = await piped("chat", stdin=b"Refund me", **beside(harness, tmp_path))
+    assert (status, output) == (3, "One thing.\n")
+    assert errors.startswith("? Which order?\n")
 
 
 async def test_mistakes_get_one_line(tmp_path):

@@ -119,6 +119,12 @@ class Conversation:
             except Interrupted:
                 await cancel()
         watch.finish(run)
+        if run.status == "paused":
+            # Nobody can answer here, but whoever reads this should learn what is asked.
+            for approval in run.pending_approvals:
+                self._screen.write(parts.approval(approval))
+            if run.pending_input:
+                self._screen.write(parts.question(run.pending_input))
         return run
 
     async def _decide(self, request: e.ApprovalRequired) -> None:
