@@ -83,3 +83,12 @@ async def test_a_failed_start_leaves_nothing_behind():
         await harness.__aenter__()
     assert Agent.start is start
     assert not harness.app.settings.data_dir.exists()
+
+
+async def test_an_apps_blob_storage_is_left_alone(tmp_path):
+    async def quiet(run):
+        return "Done."
+
+    async with Harness(Runwire([quiet], blobs=str(tmp_path / "real"))) as harness:
+        await harness.session().upload(b"A test's file.")
+    assert not (tmp_path / "real").exists()

@@ -21,7 +21,7 @@ class Harness:
     """Use it in an `async with` block.
 
     Args:
-        agents: Agents, or an app. An app lends its agents, `auth` and settings, but never its store.
+        agents: Agents, or an app. An app lends its agents, `auth` and settings, but never its store or blobs.
         model: Stands in for the model of every `Agent`, or as a dict, of those with these ids.
         settings: Any of `Settings`.
     """
@@ -45,7 +45,7 @@ class Harness:
                 served.append(given)
         self.key: str = settings.pop("api_key", None) or secrets.token_urlsafe()
         quick: dict[str, Any] = {"flush_ms": 5, "drain_s": 5}
-        isolated: dict[str, Any] = {"store": None, "api_key": self.key, "no_auth": False}
+        isolated: dict[str, Any] = {"store": None, "blobs": None, "api_key": self.key, "no_auth": False}
         self.app = Runwire(served, **quick | lent | isolated | settings)
         self._own_folder = "data_dir" not in settings
         self._model = model
