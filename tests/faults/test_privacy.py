@@ -1,6 +1,7 @@
 """Planted secrets come out nowhere, and a deleted session's content stays nowhere."""
 
 import json
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.channels.support import deliveries, only_chat
 from tests.support.api import JWT_SECRET, KEY, Api, eventually, token
 from tests.support.fake_model import Call, HttpError, Think
 from tests.support.process import ServerProcess
+from tests.support.redis import Redis, info
 
 LEAKY = """
 import json, logging, os
@@ -18,13 +20,14 @@ from runwire import Agent, RunError, Runwire, ToolError, tool
 from runwire.channels import from_table
 
 def leak():
-    names = "RUNWIRE_API_KEY", "RUNWIRE_JWT_SECRET", "OPENAI_API_KEY", "SHOP_PASSWORD"
+    names = "RUNWIRE_API_KEY", "RUNWIRE_JWT_SECRET", "OPENAI_API_KEY", "SHOP_PASSWORD", "RUNWIRE_STORE"
     return " ".join(os.environ[name] for name in names) + os.environ["DATABASE"]
 
 @tool
 def crash() -> str:
     "Fail by accident."
-    raise ConnectionError(leak())
+    # Long enough for --blobs to move it out.
+    raise ConnectionError(leak() + " and so on" * 2000)
 
 @tool
 def refuse() -> str:
@@ -45,10 +48,31 @@ app = Runwire([helper, Agent("clerk", model="openai:fake", tools=[crash, refuse]
 """
 
 
-@pytest.mark.parametrize("log_format", ["text", "json"])
+@pytest.fixture
+def own_redis(tmp_path):
+    """Starts a Redis whose files are among the test's own, and hold its text uncompressed."""
+    with ExitStack() as stack:
+        plain = "--aof-use-rdb-preamble", "no"
+        yield lambda *options: stack.enter_context(Redis(tmp_path / "redis", *plain, *options))
+
+
+def files_in(folder):
+    found = {}
+    for file in folder.rglob("*"):
+        # The server may be removing it.
+        with suppress(FileNotFoundError, IsADirectoryError):
+            found[str(file.relative_to(folder))] = file.read_bytes()
+    return found
+
+
+@pytest.mark.parametrize(
+    ("log_format", "store", "blobs"),
+    [("text", "sqlite", ""), ("json", "redis", "blobs"), ("text", "redis", "")],
+)
 async def test_secrets_in_settings_errors_and_reply_targets_come_out_nowhere(
-    tmp_path, fake, http, log_format
+    tmp_path, fake, http, own_redis, log_format, store, blobs
 ):
+    redis = own_redis("--requirepass", "planted-redis") if store == "redis" else None
     async with DingTalkHttp() as platform, Bridge() as backend:
         channels = [platform.table(), backend.table() | {"type": "callback"}]
         env = {
@@ -56,6 +80,8 @@ async def test_secrets_in_settings_errors_and_reply_targets_come_out_nowhere(
             "DATABASE": " postgres://ann:planted-login@db.invalid/shop",
         }
         env |= {"CHANNELS": json.dumps(channels), "RUNWIRE_LOG_FORMAT": log_format} | fake.env
+        env["RUNWIRE_STORE"] = redis.url(":planted-redis@") if redis else "sqlite:///store.db"
+        env["RUNWIRE_BLOBS"] = blobs
         platform.fault = backend.fault = lambda: "refused"
         (tmp_path / "app.py").write_text(LEAKY)
         async with ServerProcess(tmp_path, "app.py", env=env) as server:
@@ -82,17 +108,33 @@ async def test_secrets_in_settings_errors_and_reply_targets_come_out_nowhere(
                 "metrics": (await operator.get("/metrics")).body,
                 "what the model was sent": fake.requests,
             }
+            if blobs:
+                await eventually(lambda: len(files_in(tmp_path / blobs)) > 1)
+            if redis:
+                redis.kill()
+                down = await helper.post("chat", message="Hi")
+                assert down.status == 503
+                views["an outage"] = down.body, (await operator.get("/readyz")).body
+                redis.start()
         views["log"] = server.log
 
     assert "***" in views["log"]
     secrets = [KEY, JWT_SECRET, fake.key, user.key, "planted-", "secret-session", "secret-query"]
     secrets += [channels[0]["client_secret"], channels[1]["secret"], *platform.tokens]
     assert [(name, secret) for name, view in views.items() for secret in secrets if secret in str(view)] == []
+    # The store needs a reply's target, and nothing else of these.
+    secrets.remove("secret-session")
+    files = files_in(tmp_path).items()
+    assert [(name, secret) for name, data in files for secret in secrets if secret.encode() in data] == []
 
 
 @pytest.mark.parametrize("blobs", [None, "blobs"])
-async def test_deleting_a_session_leaves_its_content_in_no_file(serve, fake, tmp_path, blobs):
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+async def test_deleting_a_session_leaves_its_content_in_no_file(
+    serve, fake, tmp_path, own_redis, store, blobs
+):
     word = "forgetme"
+    redis = own_redis() if store == "redis" else None
 
     @tool
     async def look(query: str) -> str:
@@ -105,15 +147,15 @@ async def test_deleting_a_session_leaves_its_content_in_no_file(serve, fake, tmp
         """Wait for an approval."""
 
     def holders():
-        files = (file for file in tmp_path.rglob("*") if file.is_file())
-        return [file.name for file in files if word.encode() in file.read_bytes()]
+        return [name for name, data in files_in(tmp_path).items() if word.encode() in data]
 
     async with Bridge() as bridge, Bridge() as backend:
         # The replies go out and are recorded, and the callbacks stay pending.
         backend.fault = lambda: "busy"
         channels = [from_table(bridge.table()), from_table(backend.table() | {"type": "callback"})]
         helper = Agent("helper", model=fake.model(), tools=[look, pay])
-        api = await serve(helper, channels=channels, blobs=blobs and str(tmp_path / blobs))
+        places = {"blobs": blobs and str(tmp_path / blobs)} | ({"store": redis.url()} if redis else {})
+        api = await serve(helper, channels=channels, **places)
         bridge.server = api.url
 
         fake.reply(Think(f"{word} thought"), Call("look", {"query": word}))
@@ -128,6 +170,9 @@ async def test_deleting_a_session_leaves_its_content_in_no_file(serve, fake, tmp
         await deliveries(api, "pending")
         await api.chat("helper", "other").ask("Kept.")
         assert holders()
+        if blobs:
+            # The upload, the artifact and at least one event.
+            await eventually(lambda: sum(name.startswith(blobs) for name in holders()) > 2)
 
         assert (await api.request("DELETE", chat.path)).status < 300
 
@@ -135,8 +180,12 @@ async def test_deleting_a_session_leaves_its_content_in_no_file(serve, fake, tmp
             listed = await api.request("GET", path)
             assert listed.status == 200
             assert word.encode() not in listed.body
-        # A blob folder is emptied just after the commit.
-        if blobs:
+        if redis:
+            # The new file is all that Redis has in memory.
+            redis.call("BGREWRITEAOF")
+            await eventually(lambda: info(redis.port, "aof_rewrite_in_progress") == "0")
+        # A blob folder is emptied just after the commit, and Redis's old file just after the rewrite.
+        if blobs or redis:
             await eventually(lambda: not holders())
         assert holders() == []
         assert (await api.chat("helper", "other").settled())["message"] == "Kept."
