@@ -12,7 +12,8 @@ ENV PATH=/opt/runwire/bin:$PATH RUNWIRE_HOST=0.0.0.0 RUNWIRE_DATA_DIR=/data RUNW
 USER runwire
 WORKDIR /data
 EXPOSE 8000
+# Not /readyz: an orchestrator would restart every node, with the output that it holds, while Redis is down.
 HEALTHCHECK --interval=10s --start-period=30s \
-    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz', timeout=8)"]
+    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz', timeout=8)"]
 ENTRYPOINT ["runwire"]
 CMD ["serve"]
