@@ -3,16 +3,18 @@
 import copy
 import os
 from collections.abc import AsyncIterator, Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import aiohttp
 from yarl import URL
 
 from runwire.client.session import Session, new_id
-from runwire.client.transport import Key, Link, Query, Transport, segment
+from runwire.client.transport import Key, Link, Transport, segment
 from runwire.protocol import views as v
 from runwire.protocol.deliveries import DeliveryInfo, DeliveryList, Status
 from runwire.protocol.errors import Problem, SetupError
+
+Page = TypeVar("Page", v.SessionList, v.ApprovalList, DeliveryList)
 
 
 class Client:
@@ -78,37 +80,28 @@ class Client:
     async def sessions(self, agent: str, *, everyone: bool = False) -> AsyncIterator[v.SessionInfo]:
         """The caller's sessions, or for an operator, `everyone`'s. The most recently used comes first."""
         path = f"/v1/agents/{segment(agent)}/sessions"
-        query: Query = {"all": "true" if everyone else None}
-        while True:
-            page = await self._transport.call("GET", path, v.SessionList, query=query)
+        async for page in self._pages(path, v.SessionList, all="true" if everyone else None):
             for session in page.sessions:
                 yield session
-            if not page.next_cursor:
-                return
-            query = {**query, "cursor": page.next_cursor}
 
     async def approvals(self) -> AsyncIterator[v.ApprovalInfo]:
         """The approvals that wait for the caller, oldest first. An operator sees all of them."""
-        cursor = None
-        while True:
-            page = await self._transport.call(
-                "GET", "/v1/approvals", v.ApprovalList, query={"cursor": cursor}
-            )
+        async for page in self._pages("/v1/approvals", v.ApprovalList):
             for approval in page.approvals:
                 yield approval
-            if not (cursor := page.next_cursor):
-                return
 
     async def deliveries(self, status: Status | None = None) -> AsyncIterator[DeliveryInfo]:
         """For an operator: what has gone out through channels, or is trying to. The newest comes first."""
-        query: Query = {"status": status}
-        while True:
-            page = await self._transport.call("GET", "/v1/deliveries", DeliveryList, query=query)
+        async for page in self._pages("/v1/deliveries", DeliveryList, status=status):
             for delivery in page.deliveries:
                 yield delivery
+
+    async def _pages(self, path: str, type_: type[Page], **query: str | None) -> AsyncIterator[Page]:
+        while True:
+            yield (page := await self._transport.call("GET", path, type_, query=query))
             if not page.next_cursor:
                 return
-            query = {**query, "cursor": page.next_cursor}
+            query["cursor"] = page.next_cursor
 
     async def retry_delivery(self, delivery_id: str) -> DeliveryInfo:
         """Send now what is missing of a delivery."""
