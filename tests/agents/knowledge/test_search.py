@@ -97,6 +97,22 @@ def test_common_words_still_rank_where_bm25_is_rationed(tmp_path, monkeypatch):
     assert ranking.search(index, "train refund form", 1)[0].source == "z.txt"
 
 
+def test_leaving_out_common_words_changes_no_result(tmp_path, monkeypatch):
+    files = {f"a{n}.txt": "form " + "train refund " * (n < 20) + "desk " * (n < 40) for n in range(100)}
+    index = build(tmp_path, files | {"z.txt": "zeppelin"})
+    queries = ["zeppelin form", "zeppelin desk", "zeppelin train refund", "zeppelin train refund desk"]
+    unrationed = [ranking.search(index, query, 5) for query in queries]
+    assert [len(found) for found in unrationed] == [1, 1, 5, 5]
+    monkeypatch.setattr(ranking, "_BM25_BUDGET", 10)
+    assert [ranking.search(index, query, 5) for query in queries] == unrationed
+
+
+def test_a_new_index_is_merged_into_one_segment(tmp_path, monkeypatch):
+    monkeypatch.setattr(indexing, "_BATCH_S", 0.001)
+    with build(tmp_path, {f"{n}.txt": f"word{n}" for n in range(200)}).reading() as db:
+        assert db.execute("SELECT count(DISTINCT segid) FROM terms_idx").fetchone() == (1,)
+
+
 @given(
     st.lists(st.sampled_from(["word ", "字", "。", "\n", "\n\n", ". ", "x" * 700, "长" * 300]), max_size=60)
 )

@@ -70,6 +70,10 @@ async def update(index: Index, thorough: bool, report: Callable[[Progress], None
                 while pending and time.monotonic() < until:
                     source = pending.popleft()
                     await _refresh(index, db, reader, source, files[source])
+    if total > len(files) / 4:
+        # Each batch left a segment that every search would look through. Merging rewrites all the terms.
+        with lock, index.writing() as db:
+            db.execute("INSERT INTO terms (terms) VALUES ('optimize')")
     with index.reading() as db:
         problems |= db.execute("SELECT source, problem FROM files WHERE problem IS NOT NULL")
     return dict(sorted(problems.items()))

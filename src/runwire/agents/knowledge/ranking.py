@@ -52,7 +52,6 @@ def _any_of(*terms: str) -> str:
 class _Keywords:
     def __init__(self, db: sqlite3.Connection, wanted: list[Need]) -> None:
         self._db = db
-        self._needs = wanted
         [self._total] = db.execute("SELECT passages FROM state").fetchone()
         count = "SELECT count(*) FROM terms WHERE terms MATCH ?"
         terms = dict.fromkeys(term for need in wanted for term in need.terms)
@@ -61,6 +60,11 @@ class _Keywords:
         }
         # Those that are in the index, rarest first.
         self._terms = sorted(filter(self._counts.get, terms), key=self._counts.__getitem__)
+        # By a need's commonest term, since a pair of characters that spans two words is rare by accident.
+        self._worths = {
+            need: need.weight * self._rarity(max(self._counts[term] for term in need.terms))
+            for need in wanted
+        }
 
     def shortlist(self, size: int) -> list[int]:
         """The best by BM25, of the passages with one of the rarest terms, and those with every term."""
@@ -68,7 +72,7 @@ class _Keywords:
             return []
         rare, reach = 0, 0
         for term in terms:
-            if reach >= size and reach + self._counts[term] > _BM25_BUDGET:
+            if reach + self._counts[term] > _BM25_BUDGET and (reach >= size or self._outweigh(terms[:rare])):
                 break
             rare, reach = rare + 1, reach + self._counts[term]
         found = self._db.execute(
@@ -78,24 +82,33 @@ class _Keywords:
         )
         ids = [id_ for (id_,) in found]
         # FTS5's BM25 gives no weight to a word that half the passages hold, so it can miss a full match.
-        met = [need for need in self._needs if any(map(self._counts.get, need.terms))][:_MAX_TERMS]
+        met = [need for need in self._worths if any(map(self._counts.get, need.terms))][:_MAX_TERMS]
         everything = " AND ".join(f"({_any_of(*need.terms)})" for need in met)
         found = self._db.execute("SELECT rowid FROM terms WHERE terms MATCH ? LIMIT ?", [everything, size])
         return ids + [id_ for (id_,) in found if id_ not in ids]
 
+    def _outweigh(self, rare: list[str]) -> bool:
+        """Whether a passage with none of these terms is sure to be noise beside the best with one."""
+        others = set(self._terms).difference(rare)
+        best = max((worth for need, worth in self._worths.items() if set(need.terms) & set(rare)), default=0)
+        return (
+            sum(worth for need, worth in self._worths.items() if set(need.terms) & others) < best * _MIN_SHARE
+        )
+
     def shares(self, ids: list[int]) -> dict[int, float]:
         """How much of the query each passage holds, from 0 to 1. The rarer a word, the more it counts."""
-        holding = "SELECT rowid FROM terms WHERE terms MATCH ? AND +rowid IN (SELECT value FROM json_each(?))"
+        # As one row, since this thread waits for the GIL after each.
+        holding = (
+            "SELECT json_group_array(rowid) FROM terms"
+            " WHERE terms MATCH ? AND +rowid IN (SELECT value FROM json_each(?))"
+        )
         listed = json.dumps(ids)
         holders = {
-            term: {id_ for (id_,) in self._db.execute(holding, [_any_of(term), listed])}
+            term: json.loads(self._db.execute(holding, [_any_of(term), listed]).fetchone()[0])
             for term in self._terms
         }
-        held, whole = dict.fromkeys(ids, 0.0), 0.0
-        for need in self._needs:
-            # By its commonest term, since a pair of characters that spans two words is rare by accident.
-            worth = need.weight * self._rarity(max(self._counts[term] for term in need.terms))
-            whole += worth
+        held, whole = dict.fromkeys(ids, 0.0), sum(self._worths.values())
+        for need, worth in self._worths.items():
             for id_ in set[int]().union(*(holders.get(term, ()) for term in need.terms)):
                 held[id_] += worth
         return {id_: part / (whole or 1) for id_, part in held.items()}
