@@ -4,7 +4,7 @@ import asyncio
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import Context
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runwire.agents.functions import AgentFunction, FunctionAgent
 from runwire.channels import deliveries, routes
+from runwire.channels.hub import Hub
 from runwire.http.api import ROUTERS, build_api
 from runwire.http.auth import HOST_APP, Access, AuthFunction
 from runwire.http.dialects.openai.sessions import PointerEraser
@@ -74,17 +75,13 @@ class Runwire:
         runtime = Runtime(self.settings, store_for(self.settings), self.agents)
         access = Access(self.settings, self.auth)
         runtime.observers += [deliveries.Eraser(), PointerEraser()]
-        hub = None
-        if self.channels:
-            from runwire.channels.hub import Hub
-
-            hub = Hub(runtime, self.channels)
+        hub = Hub(runtime, self.channels)
         try:
-            async with runtime.running(), hub.running() if hub else nullcontext():
+            async with runtime.running(), hub.running():
                 # Routers are tried in order, and each one that misses takes time.
-                routers = [*routes.ROUTERS, *ROUTERS] if hub else [*ROUTERS, *routes.ROUTERS]
+                routers = [*routes.ROUTERS, *ROUTERS] if hub.lines else [*ROUTERS, *routes.ROUTERS]
                 api = build_api(runtime, access, routers)
-                api.state.lines = hub.lines if hub else {}
+                api.state.lines = hub.lines
                 self.runtime, self.access, self._api = runtime, access, api
                 with _on_stop_signal(runtime.drain):
                     yield

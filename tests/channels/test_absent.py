@@ -43,12 +43,12 @@ async def test_a_renamed_channel_leaves_dead_letters_that_can_be_sent(connect):
     await platform.sees("bob", "Paid 5")
 
 
-async def test_messages_that_waited_for_a_renamed_channel_are_seen_and_let_their_sessions_go(connect):
+async def test_messages_that_waited_for_a_removed_channel_are_seen_and_let_their_sessions_go(connect):
     platform, api, _ = await connect(Bridge)
     await api.runtime.drain()
     await platform.say("ann", "hi")
     await platform.say("ann", image=b"a picture")
-    await restart_with(api, from_table(platform.table() | {"name": "renamed"}))
+    await restart_with(api)
     dead = await deliveries(api, "dead", 2)
     assert sorted(letter["preview"][:8] for letter in dead) == ["Echo: hi", "Sorry, I"]
     await retention.sweep(api.runtime, 2**45)

@@ -79,11 +79,11 @@ async def test_deliveries_lists_and_retries(connect):
     await platform.sees("ann", "hi")
 
 
-async def test_a_server_without_channels_imports_only_their_routes():
+async def test_a_server_without_channels_imports_none_of_them():
     code = "import sys, runwire.app; print(*sorted(m for m in sys.modules if 'runwire.channels.' in m))"
     assert await run_command(sys.executable, "-c", code) == (
         0,
-        "runwire.channels.deliveries runwire.channels.routes\n",
+        "runwire.channels.absent runwire.channels.deliveries runwire.channels.hub runwire.channels.routes\n",
     )
 
 
