@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 
 import pexpect
 import pyte
@@ -21,6 +22,8 @@ class Terminal:
             cwd=cwd,
             env=env | {"TERM": "xterm"},
             dimensions=(rows, 100),
+            # A shell's background job ignores Ctrl-C, and so would all that the tests start from one.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self._child.delaybeforesend = None
         self._screen = pyte.HistoryScreen(100, rows, history=10_000)
