@@ -165,6 +165,7 @@ BROKEN = {
     "an error chunk": [frame({"error": {"message": "Overloaded"}}), DONE],
     "an error line": [b'error: {"code": 500, "message": "Oops"}\n\n', DONE],
     "an error as the reason": [chunk("error"), DONE],
+    "an abort as the reason": [chunk("aborted"), DONE],
 }
 
 

@@ -120,7 +120,7 @@ class Decoder:
             if delta.tool_calls or delta.reasoning_details or delta.extra_content:
                 self._take_unshown(delta)
         if choice.finish_reason:
-            if choice.finish_reason in ("error", "insufficient_system_resource"):
+            if choice.finish_reason in ("error", "aborted", "insufficient_system_resource"):
                 raise failures.reported(self._model, f"it ended with the reason {choice.finish_reason}")
             self.finish_reason = choice.finish_reason
 
