@@ -82,7 +82,8 @@ class Settings(BaseSettings):
     max_running_runs: int = Field(2000, gt=0)
     """How many runs one process works on at once. Others stay queued."""
     max_runs_per_tenant: int = Field(1500, gt=0)
-    """How many of those one tenant's users can start. Keep it below the total, to leave room for others."""
+    """How many of those one tenant's users can start. Keep it below the total, to leave room for others.
+    One chat channel may use half."""
     max_runs_per_user: int = Field(25, gt=0)
     """How many of those one user can start."""
     max_open_requests_per_user: int = Field(100, gt=0)
