@@ -94,7 +94,11 @@ class Runwire:
         else:
             scope[SERVER_SEND] = send
             scope[HOST_APP] = scope.get("app")
-            await (self._api or await self._start_by_itself())(scope, receive, send)
+            try:
+                await (self._api or await self._start_by_itself())(scope, receive, send)
+            finally:
+                # It leads back to the scope, and a cycle waits for the collector.
+                del scope[SERVER_SEND]
 
     async def _start_by_itself(self) -> ASGIApp:
         """A mounted app is told of no start-up, so without its host's help it starts at the first request."""

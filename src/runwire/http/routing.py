@@ -110,7 +110,7 @@ class OpenRoute(APIRoute):
     async def admit(self, call: Call) -> None:
         pass
 
-    def count(self, call: Call, size: int) -> None:
+    def count(self, runtime: Runtime, scope: Scope, size: int) -> None:
         pass
 
     def body_limit(self, settings: Settings) -> tuple[int, str]:
@@ -134,7 +134,7 @@ class OpenRoute(APIRoute):
                 if arrived := len(message.get("body", b"")):
                     size += arrived
                     check(size)
-                    self.count(call, arrived)
+                    self.count(runtime, request.scope, arrived)
                 return message
 
             call = Call(request.scope, receive)
@@ -154,9 +154,9 @@ class GuardedRoute(OpenRoute):
         call.runtime.quotas.begin_request(user)
         call.scope["runwire.user"] = user
 
-    def count(self, call: Call, size: int) -> None:
+    def count(self, runtime: Runtime, scope: Scope, size: int) -> None:
         try:
-            call.runtime.quotas.receive(call.user, size)
+            runtime.quotas.receive(scope["runwire.user"], size)
         except Problem as problem:
             raise BodyProblem(problem.code, problem.detail) from None
 

@@ -58,6 +58,8 @@ class ThinkTags:
             self._output.thinking(held)
         elif held:
             self._output.text(held)
+        # A state is a method of this object, and that cycle would keep the whole run in memory.
+        self.feed = self._output.text
 
     def _at_start(self, piece: str) -> None:
         text, self._held = self._held + piece, ""

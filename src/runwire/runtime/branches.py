@@ -22,6 +22,10 @@ Task = asyncio.Task[Any]
 current_tree: ContextVar["Tree | None"] = ContextVar("runwire_tree", default=None)
 
 
+def ignore(*_: object) -> None:
+    """Takes the place of a callback once its attempt is over."""
+
+
 class Branch:
     __slots__ = ("ahead", "born", "cards", "final", "has_spawned", "key", "parent", "spawned", "steps")
 
@@ -56,6 +60,10 @@ class Tree:
         self.root = Branch("", None, self._ahead.pop("", set()), 0)
         # The branch that each live task is in now.
         self.tasks: dict[Task, Branch] = {}
+
+    def detach(self) -> None:
+        self.tasks.clear()
+        self._on_end = ignore
 
     def here(self) -> Branch | None:
         task = asyncio.current_task()

@@ -15,7 +15,7 @@ from runwire.protocol import events as e
 from runwire.protocol import wire
 from runwire.protocol.clock import now_ms
 from runwire.protocol.text import mend
-from runwire.runtime.branches import Branch, Tree
+from runwire.runtime.branches import Branch, Tree, ignore
 from runwire.runtime.journal import Journal
 from runwire.runtime.records import RunRecord, SessionKey
 from runwire.runtime.ticker import Ticker
@@ -78,6 +78,10 @@ class Output:
                 stale.append(part.part_id)
         if stale:
             self.emit(e.Retract(stale))
+
+    def detach(self) -> None:
+        self._on_fenced = ignore
+        self.tree.detach()
 
     def emit(self, data: e.Data) -> None:
         if self._pending:

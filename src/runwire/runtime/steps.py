@@ -15,7 +15,7 @@ from runwire.protocol import events as e
 from runwire.protocol.errors import RunError
 from runwire.protocol.text import clip
 from runwire.runtime import telemetry
-from runwire.runtime.branches import Branch, Task
+from runwire.runtime.branches import Branch, Task, ignore
 from runwire.runtime.journal import Journal, StepRecord
 from runwire.runtime.output import Output
 from runwire.runtime.values import Codec, describe, rebuild
@@ -76,6 +76,9 @@ class Steps:
         # The steps that were not started because of that.
         self.stalled: set[str] = set()
         self._unclaimed = Counter(_likeness(record.start) for record in _reachable(journal))
+
+    def detach(self) -> None:
+        self._fail = self._changed = ignore
 
     def branch(self) -> Branch:
         self.check()

@@ -35,9 +35,9 @@ class Write:
         return await self._waiters[-1]
 
     def _settle(self, result: Result) -> None:
-        self.result = result
-        if self.then:
-            self.then(result)
+        self.result, then, self.then = result, self.then, None
+        if then:
+            then(result)
         for waiter in self._waiters:
             if not waiter.done():
                 waiter.set_result(result)
@@ -81,6 +81,8 @@ class Writer:
     async def run(self) -> None:
         while True:
             await self._wake.wait()
+            # What woke us is often followed at once, as a run's last step is by its end.
+            await asyncio.sleep(0)
             self._wake.clear()
             batch, self._queue = self._queue, []
             for write in batch:
