@@ -18,8 +18,9 @@ class Recorder:
         self.thoughts = []
         self.retractions = 0
         self.merges = True
-        self.flush = None
-        self.flush_requests = 0
+        # With `holds`, reads wait until the test calls them.
+        self.holds = False
+        self.reads = []
         self._changed = asyncio.Event()
 
     def text(self, text):
@@ -37,9 +38,10 @@ class Recorder:
         self.texts.clear()
         self.thoughts.clear()
 
-    def next_flush(self):
-        self.flush_requests += 1
-        return self.flush
+    def before_flush(self, read):
+        self.reads.append(read)
+        if not self.holds:
+            read()
 
     @property
     def held(self):

@@ -171,10 +171,10 @@ async def test_more_than_a_hundred_calls_run_at_once(fake, model):
 async def paused_stream(fake, model):
     """A call whose stream has proved slow and waits for a flush, with more tokens sent since."""
     sink, sent, finish = Recorder(), asyncio.Event(), asyncio.Event()
-    sink.flush = asyncio.get_running_loop().create_future()
+    sink.holds = True
 
     def pieces():
-        while not sink.flush_requests:
+        while not sink.reads:
             yield "."
         yield from "abc"
         sent.set()
@@ -190,19 +190,21 @@ async def paused_stream(fake, model):
 async def test_a_slow_stream_is_read_once_a_flush(fake, model):
     sink, asking, finish = await paused_stream(fake, model)
     assert "a" not in sink.held[1]
-    flush, sink.flush = sink.flush, None
-    flush.set_result(None)
+    sink.holds = False
+    sink.reads[0]()
     await sink.until("c")
     assert sink.texts[-1].endswith("abc")
     finish.set()
     await asking
 
 
-async def test_cancelling_a_paused_stream_closes_it_and_spares_the_shared_flush(fake, model):
+async def test_cancelling_a_paused_stream_closes_it(fake, model):
     sink, asking, _ = await paused_stream(fake, model)
     asking.cancel()
     await asyncio.wait_for(fake.disconnected.wait(), 10)
-    assert not sink.flush.cancelled()
+    held = sink.held
+    sink.reads[0]()
+    assert asking.cancelled() and sink.held == held
 
 
 @pytest.mark.parametrize("merges", [True, False])
@@ -233,7 +235,7 @@ async def test_a_late_first_token_is_not_held_for_a_flush(fake, model):
     await sink.until("Hi")
     seen.set()
     await asking
-    assert sink.flush_requests == 0
+    assert sink.reads == []
 
 
 async def test_a_fallback_takes_over_and_the_first_output_is_retracted(fake, closing):

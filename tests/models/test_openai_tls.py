@@ -17,15 +17,14 @@ from runwire.models import resolve_model
 from tests.models.support import Recorder, ask
 
 class Ticking(Recorder):
-    def next_flush(self):
-        self.flush_requests += 1
-        return asyncio.sleep(0.05)
+    def before_flush(self, read):
+        self.reads.append(asyncio.get_running_loop().call_later(0.05, read))
 
 async def main():
     model = resolve_model("openai:fake")
     for _ in range(2):
         sink = Ticking()
-        print((await ask(model, sink=sink)).message.text, sink.flush_requests > 0)
+        print((await ask(model, sink=sink)).message.text, bool(sink.reads))
     await model.close()
 
 importlib.import_module(sys.argv[1]).run(main())

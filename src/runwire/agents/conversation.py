@@ -1,6 +1,6 @@
 """One thread of messages with a model. Each call is a repeatable step that logs only what is new."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -23,7 +23,7 @@ class RunSink:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._branch = run.branch()
-        self._ticker = run.attempt.runtime.ticker
+        self._ticker = run.attempt.ticker
         self.merges = bool(self._ticker.window_s)
 
     def text(self, text: str) -> None:
@@ -36,8 +36,8 @@ class RunSink:
         self._run.attempt.steps.check()
         self._run.attempt.output.retract(self._branch)
 
-    def next_flush(self) -> Awaitable[None] | None:
-        return self._ticker.before_next_tick() if self.merges else None
+    def before_flush(self, read: Callable[[], None]) -> None:
+        self._ticker.before_next_tick(read)
 
 
 class Conversation:

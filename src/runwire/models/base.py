@@ -1,7 +1,7 @@
 """What a model must do to serve an agent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct, field
@@ -44,8 +44,8 @@ class Sink(Protocol):
     def retract(self) -> None:
         """Take back all the text and thinking of this call."""
 
-    def next_flush(self) -> Awaitable[None] | None:
-        """Resolves just before text is next sent on, or is `None` when text is sent on at once.
+    def before_flush(self, read: Callable[[], None]) -> None:
+        """Have `read` called just before text is next sent on. Only for a sink that `merges`.
 
         Reading sooner gains nothing, and wake-ups are most of what a slow stream costs. So a model may
         leave its socket unread until then. What it reads straight afterwards goes out in that flush.

@@ -1,7 +1,7 @@
 """Another model to turn to when one fails."""
 
 import logging
-from collections.abc import Awaitable
+from collections.abc import Callable
 
 from runwire.models.base import Model, ModelError, ModelRequest, Sink
 from runwire.models.resolve import resolve_model
@@ -71,5 +71,5 @@ class _Watched:
             self._shown = False
             self._sink.retract()
 
-    def next_flush(self) -> Awaitable[None] | None:
-        return self._sink.next_flush()
+    def before_flush(self, read: Callable[[], None]) -> None:
+        self._sink.before_flush(read)

@@ -45,8 +45,9 @@ class Attempt:
         self.journal = journal
         self._lease = lease
         self.loop = asyncio.get_running_loop()
+        self.ticker = runtime.tickers.join()
         self.output = Output(
-            key, run, journal, runtime.writer, runtime.ticker, lease, lambda: self.stop(Stop.FENCED)
+            key, run, journal, runtime.writer, self.ticker, lease, lambda: self.stop(Stop.FENCED)
         )
         self.steps = Steps(
             run.run_id, journal, self.output, lambda error: self.stop(Failed(error)), self._review
@@ -81,12 +82,17 @@ class Attempt:
 
     async def unwind(self) -> None:
         """Cancel the agent's work. Other tasks that it started may be a library's, and are left alone."""
+        self.steps.closed = True
+        self.runtime.tickers.leave(self.ticker)
         tasks = {self.root, *(task for _, task in self.steps.open.values())}
         if live := [task for task in tasks if task and not task.done()]:
             for task in live:
                 task.cancel()
             await asyncio.wait(live, timeout=_UNWIND_S)
-        self.output.tree.tasks.clear()
+        # These all point back here, which would keep the run's text and results until a full collection.
+        self.root = self._next_review = None
+        self.steps.detach()
+        self.output.detach()
 
     def hear(self) -> None:
         """The session changed, so a wait may have its outcome."""

@@ -25,7 +25,7 @@ from runwire.runtime.reading import Reading
 from runwire.runtime.records import SessionKey
 from runwire.runtime.scheduler import Scheduler
 from runwire.runtime.sessions import Sessions
-from runwire.runtime.ticker import Ticker
+from runwire.runtime.ticker import Tickers
 from runwire.runtime.trajectory import Trajectory
 from runwire.runtime.writer import Writer
 from runwire.settings import Settings
@@ -42,7 +42,7 @@ class Runtime:
         self.observers: list[Observer] = []
         # By queue.
         self.claimers: dict[str, Claimer] = {}
-        self.ticker = Ticker(settings.flush_ms / 1000)
+        self.tickers = Tickers(settings.flush_ms / 1000)
         self.feed = Feed(store, settings.heartbeat_s)
         self.writer = Writer(store, self.feed)
         self.scheduler = Scheduler(self)

@@ -102,7 +102,6 @@ class Execution:
             try:
                 outcome = await attempt.outcome
             finally:
-                attempt.steps.closed = True
                 await attempt.unwind()
         if outcome is Stop.FENCED:
             raise Fenced

@@ -233,7 +233,7 @@ class Card:
     def set_progress(self, value: Any) -> None:
         """Only the latest value in each flush window is sent."""
         if not self._progress:
-            self._run.attempt.runtime.ticker.at_next_tick(self._send_progress)
+            self._run.attempt.ticker.at_next_tick(self._send_progress)
         self._progress = [value]
 
     def _send_progress(self) -> None:

@@ -12,9 +12,10 @@ from yarl import URL
 from runwire.models import failures
 from runwire.models.base import ModelError, ModelRequest
 from runwire.models.draft import Draft
+from runwire.models.openai.body import connector, read_body
 from runwire.models.openai.decoder import Decoder
 from runwire.models.openai.endpoint import PROVIDERS, find_key, find_proxy, find_url
-from runwire.models.openai.reading import GRACE, SMALL_READ, Valve, connector, let_go, read_excerpt
+from runwire.models.openai.reading import GRACE, SMALL_READ, Valve, let_go, read_excerpt
 from runwire.models.openai.request import encode_request
 from runwire.models.remote import Limits, RemoteModel, Watchdog
 from runwire.protocol.errors import SetupError
@@ -135,11 +136,12 @@ class OpenAIModel(RemoteModel):
         self, response: aiohttp.ClientResponse, decoder: Decoder, draft: Draft, watchdog: Watchdog
     ) -> None:
         valve = Valve(response, draft.sink)
-        while data := await response.content.readany():
+
+        def take(data: bytes) -> bool:
             size = draft.size
             decoder.feed(data)
             if decoder.done:
-                return
+                return True
             if decoder.finish_reason:
                 # Only the token counts are still to come, and some servers then leave the body open.
                 if draft.size > size or watchdog.seconds > GRACE:
@@ -147,9 +149,13 @@ class OpenAIModel(RemoteModel):
             # Comments and empty deltas show that a gateway is alive, not that the model is.
             elif draft.size > size:
                 watchdog.allow(self.idle_timeout)
-                if draft.shown and len(data) < SMALL_READ:
+                if draft.shown and draft.sink.merges and len(data) < SMALL_READ:
                     valve.trickled()
-        decoder.end_of_body()
+            return False
+
+        await read_body(response, take)
+        if not decoder.done:
+            decoder.end_of_body()
 
     def _explain(self, error: Exception, watchdog: Watchdog) -> ModelError:
         """aiohttp's own messages are not passed on: they quote addresses and headers whole."""

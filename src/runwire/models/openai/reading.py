@@ -7,10 +7,8 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from functools import partial
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
 
 from runwire.models.base import Sink
 
@@ -58,11 +56,9 @@ class Valve:
         now, before = time.monotonic(), self._last_read
         self._first_read, self._last_read = self._first_read or now, now
         if now - self._first_read > _SLOW_AFTER:
-            if (flush := self._sink.next_flush()) is not None:
-                self._close()
-                # A callback: awaiting would wake the task twice, and cancel a shared future along with it.
-                asyncio.ensure_future(flush).add_done_callback(self._open)
-        elif now - before < 2 * _NAP and self._sink.merges:
+            self._close()
+            self._sink.before_flush(self._open)
+        elif now - before < 2 * _NAP:
             self._close()
             asyncio.get_running_loop().call_later(_NAP, self._open)
 
@@ -73,33 +69,11 @@ class Valve:
             if self._socket:
                 _set_low_water(self._socket, SMALL_READ)
 
-    def _open(self, _: object = None) -> None:
+    def _open(self) -> None:
         if self._transport and not self._transport.is_closing():
             if self._socket:
                 _set_low_water(self._socket, 1)
             self._transport.resume_reading()
-
-
-class _Handler(ResponseHandler):
-    """aiohttp resumes its parser after each chunk that is read, paused or not, and each token is a chunk."""
-
-    _held = False
-
-    def pause_reading(self) -> None:
-        self._held = True
-        super().pause_reading()
-
-    def resume_reading(self, resume_parser: bool = True) -> None:
-        if self._held or not resume_parser:
-            self._held = False
-            super().resume_reading(resume_parser)
-
-
-def connector() -> aiohttp.TCPConnector:
-    pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=60)
-    # Not public. If aiohttp stops using it, only the saving is lost.
-    pool._factory = partial(_Handler, loop=asyncio.get_running_loop())  # type: ignore[assignment]
-    return pool
 
 
 def let_go(response: aiohttp.ClientResponse, *, reusable: bool) -> None:
