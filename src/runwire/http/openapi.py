@@ -7,12 +7,19 @@ import msgspec
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
+from runwire.http.routing import SESSION_ID
 from runwire.protocol import events, views
 
 _REF = "#/components/schemas/{name}"
 
 PUBLIC: dict[str, Any] = {"security": []}
 EVENT_STREAM = {"text/event-stream": {"schema": {"$ref": _REF.format(name="Event")}}}
+
+# What `Call.session_key` reads from a path.
+_SESSION_PARAMETERS = [
+    {"name": name, "in": "path", "required": True, "schema": {"type": "string", **more}}
+    for name, more in [("agentId", {}), ("sessionId", {"pattern": f"^{SESSION_ID.pattern}$"})]
+]
 
 _answers: dict[type, None] = {views.ProblemDocument: None}
 
@@ -41,9 +48,12 @@ def document(api: FastAPI) -> dict[str, Any]:
     card["additionalProperties"] = True
 
     problem = {"application/problem+json": {"schema": {"$ref": _REF.format(name="ProblemDocument")}}}
-    for operation in (operation for path in spec["paths"].values() for operation in path.values()):
-        operation["responses"].pop("422", None)
-        operation["responses"]["default"] = {"description": "A problem", "content": problem}
+    for path, operations in spec["paths"].items():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "A problem", "content": problem}
+            if "{sessionId}" in path:
+                operation["parameters"] = _SESSION_PARAMETERS + operation.get("parameters", [])
     for fastapi_own in ("HTTPValidationError", "ValidationError"):
         schemas.pop(fastapi_own, None)
     spec["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, NoReturn
 
@@ -24,9 +25,9 @@ MOST_DEPTH = 64
 MOST_VALUES = 500_000
 MOST_OPEN_BYTES = 1024 * 1024
 LARGEST = 2**53
+SESSION_ID = re.compile(f"{RESERVED}?{ID_PATTERN}")
 
 AgentId = Annotated[str, Path(alias="agentId")]
-SessionId = Annotated[str, Path(alias="sessionId", pattern=f"^{RESERVED}?{ID_PATTERN}$")]
 AfterSequence = Annotated[int | None, Query(alias="afterSequence", ge=-1, le=LARGEST)]
 Cursor = Annotated[str | None, Query(max_length=400, description="The `nextCursor` of the last page.")]
 
@@ -51,6 +52,13 @@ class Call(Request):
 
     def key(self, agent_id: str, session_id: str) -> SessionKey:
         return self.runtime.key(self.user, agent_id, session_id)
+
+    def session_key(self) -> SessionKey:
+        """The session that the path names."""
+        path = self.path_params
+        if not SESSION_ID.fullmatch(path["sessionId"]):
+            raise Problem("invalid_request", "sessionId must be 1 to 128 letters, digits or any of . _ ~ -")
+        return self.key(path["agentId"], path["sessionId"])
 
     def cursor(self, after_sequence: int | None) -> int | None:
         """The header wins, since `EventSource` reconnects to the URL that it began with."""

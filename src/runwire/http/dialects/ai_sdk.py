@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool
 from runwire.http.dialects import history, replies
 from runwire.http.dialects.translator import DONE, STREAM, Fault, Place, ToolUse, Translator, data_line
 from runwire.http.openapi import returns
-from runwire.http.routing import AgentId, Call, SessionId, guarded, respond
+from runwire.http.routing import AgentId, Call, guarded, respond
 from runwire.protocol import events as e
 from runwire.protocol import views
 from runwire.runtime.intake import Submission
@@ -78,11 +78,9 @@ def _decisions(message: UiMessage) -> list[replies.Reply]:
 
 
 @router.get("/{sessionId}/stream", responses=STREAM | {204: {"description": "No run is unfinished"}})
-async def ai_sdk_resume(
-    call: Call, agent_id: AgentId, session_id: SessionId, finished: bool = False
-) -> Response:
+async def ai_sdk_resume(call: Call, finished: bool = False) -> Response:
     """Replay the unfinished run from its start, and follow it. With `finished=true`, the latest will do."""
-    sessions, key = call.runtime.sessions, call.key(agent_id, session_id)
+    sessions, key = call.runtime.sessions, call.session_key()
     # A page asks as soon as it opens, which for a new chat is before there is a session.
     if (await sessions.read(key, SYSTEM)).owner is not None:
         session = await sessions.read(key, call.user)
@@ -93,15 +91,11 @@ async def ai_sdk_resume(
 
 
 @router.post("/{sessionId}/stop", responses=returns(views.Cancelled))
-async def ai_sdk_stop(
-    call: Call, agent_id: AgentId, session_id: SessionId, body: UiStop | None = None
-) -> Response:
+async def ai_sdk_stop(call: Call, body: UiStop | None = None) -> Response:
     """Cancel the run of `assistantMessage`, or without one, every unfinished run."""
     named = body.assistant_message.id.partition(".")[0] if body and body.assistant_message else ""
     run_id = named if run_version(named) else None
-    return respond(
-        views.Cancelled(await call.runtime.intake.cancel(call.key(agent_id, session_id), call.user, run_id))
-    )
+    return respond(views.Cancelled(await call.runtime.intake.cancel(call.session_key(), call.user, run_id)))
 
 
 class _UiStream(Translator):

@@ -7,7 +7,7 @@ from fastapi import Query, Response
 from runwire.http import attachments
 from runwire.http.bodies import ApproveBody, CancelBody, ChatBody, InputBody
 from runwire.http.openapi import EVENT_STREAM, returns
-from runwire.http.routing import LARGEST, AfterSequence, AgentId, Call, SessionId, guarded, respond
+from runwire.http.routing import LARGEST, AfterSequence, Call, guarded, respond
 from runwire.http.sse import EventStream, watch
 from runwire.protocol import events, views
 from runwire.protocol.errors import Problem
@@ -22,8 +22,6 @@ RunId = Annotated[str | None, Query(alias="runId", max_length=256)]
 @router.post("/chat", responses=returns(views.RunView, also=EVENT_STREAM) | returns(views.Accepted, 202))
 async def chat(
     call: Call,
-    agent_id: AgentId,
-    session_id: SessionId,
     body: ChatBody,
     sse: Literal["sync", "async"] = "sync",
     stream: bool = True,
@@ -33,7 +31,7 @@ async def chat(
     By default its run's events are streamed until it ends or pauses. `sse=async` answers 202 once the
     message is stored. `stream=false` waits, and gives the run as the snapshot shows it.
     """
-    runtime, key = call.runtime, call.key(agent_id, session_id)
+    runtime, key = call.runtime, call.session_key()
     runtime.intake.check(body.message, bool(body.attachments))
     message = Submission(
         text=body.message,
@@ -64,8 +62,6 @@ async def chat(
 @router.get("/sse/connect", responses=returns(also=EVENT_STREAM) | {204: {"description": "Nothing is left"}})
 async def connect(
     call: Call,
-    agent_id: AgentId,
-    session_id: SessionId,
     after_sequence: AfterSequence = None,
     run_id: RunId = None,
     follow: bool = False,
@@ -75,52 +71,48 @@ async def connect(
     The cursor is the `Last-Event-ID` header, or else `afterSequence`. `runId` keeps to one run, and
     `follow=true` stays open for later ones.
     """
-    key, cursor = call.key(agent_id, session_id), call.cursor(after_sequence)
+    key, cursor = call.session_key(), call.cursor(after_sequence)
     stream = await call.runtime.reading.connect(key, call.user, cursor, run_id, follow)
     return EventStream(call.runtime, stream, may_be_empty=True)
 
 
 @router.get("/run-status", responses=returns(views.RunStatus))
-async def run_status(call: Call, agent_id: AgentId, session_id: SessionId, run_id: RunId = None) -> Response:
+async def run_status(call: Call, run_id: RunId = None) -> Response:
     """The status of the latest run, or of `runId`."""
-    return respond(await call.runtime.reading.status(call.key(agent_id, session_id), call.user, run_id))
+    return respond(await call.runtime.reading.status(call.session_key(), call.user, run_id))
 
 
 @router.get("/snapshot", responses=returns(views.Snapshot))
 async def snapshot(
     call: Call,
-    agent_id: AgentId,
-    session_id: SessionId,
     before_version: Annotated[int | None, Query(alias="beforeVersion", ge=1, le=LARGEST)] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
 ) -> Response:
     """The latest runs, oldest first. Connect from its `sequence` to carry on."""
-    key = call.key(agent_id, session_id)
+    key = call.session_key()
     return respond(await call.runtime.reading.snapshot(key, call.user, before_version, limit))
 
 
 @router.post("/cancel", responses=returns(views.Cancelled))
-async def cancel(
-    call: Call, agent_id: AgentId, session_id: SessionId, body: CancelBody | None = None
-) -> Response:
+async def cancel(call: Call, body: CancelBody | None = None) -> Response:
     """Stop the run that is named, or with no name, every unfinished one."""
-    key, body = call.key(agent_id, session_id), body or CancelBody()
+    key, body = call.session_key(), body or CancelBody()
     return respond(
         views.Cancelled(await call.runtime.intake.cancel(key, call.user, body.run_id, body.message_id))
     )
 
 
 @router.post("/action/approve", responses=returns(events.ApprovalResolved))
-async def approve(call: Call, agent_id: AgentId, session_id: SessionId, body: ApproveBody) -> Response:
+async def approve(call: Call, body: ApproveBody) -> Response:
     """Decide an approval. The same decision again is harmless, and any other is a 409."""
-    key, decide = call.key(agent_id, session_id), call.runtime.answers.decide
+    key, decide = call.session_key(), call.runtime.answers.decide
     return respond(await decide(key, call.user, body.approval_id, body.decision, body.reason, body.arguments))
 
 
 @router.post("/action/input", responses=returns(events.InputReceived))
-async def give_input(call: Call, agent_id: AgentId, session_id: SessionId, body: InputBody) -> Response:
+async def give_input(call: Call, body: InputBody) -> Response:
     """Answer a request for input. The same answer again is harmless, and any other is a 409."""
-    key = call.key(agent_id, session_id)
+    key = call.session_key()
     await call.runtime.sessions.read(key, call.user)
     files = await attachments.resolve(call, key, body.attachments)
     return respond(

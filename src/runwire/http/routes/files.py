@@ -7,25 +7,23 @@ from fastapi import Path, Response, UploadFile
 
 from runwire.http.openapi import returns
 from runwire.http.routes.chat import PREFIX
-from runwire.http.routing import AgentId, Call, SessionId, guarded, respond
+from runwire.http.routing import Call, guarded, respond
 from runwire.protocol.events import Attachment
 
 router = guarded(PREFIX, "files")
 
 
 @router.post("/files", responses=returns(Attachment))
-async def upload(call: Call, agent_id: AgentId, session_id: SessionId, file: UploadFile) -> Response:
+async def upload(call: Call, file: UploadFile) -> Response:
     """Store a file, to attach to a message by its `fileId`."""
-    key, data = call.key(agent_id, session_id), await file.read()
+    key, data = call.session_key(), await file.read()
     return respond(await call.runtime.files.put(key, call.user, file.filename or "", data, file.content_type))
 
 
 @router.get("/files/{fileId}", responses=returns(also={"*/*": {}}))
-async def download(
-    call: Call, agent_id: AgentId, session_id: SessionId, file_id: Annotated[str, Path(alias="fileId")]
-) -> Response:
+async def download(call: Call, file_id: Annotated[str, Path(alias="fileId")]) -> Response:
     """An upload or an artifact. A browser saves it, and never runs it as a page of this origin."""
-    file, data = await call.runtime.files.read(call.key(agent_id, session_id), call.user, file_id)
+    file, data = await call.runtime.files.read(call.session_key(), call.user, file_id)
     headers = {
         "content-type": file.media_type,
         "content-disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
@@ -37,8 +35,6 @@ async def download(
 
 
 @router.get("/blobs/{blobRef}", responses=returns(also={"application/json": {}}))
-async def blob(
-    call: Call, agent_id: AgentId, session_id: SessionId, blob_ref: Annotated[str, Path(alias="blobRef")]
-) -> Response:
+async def blob(call: Call, blob_ref: Annotated[str, Path(alias="blobRef")]) -> Response:
     """The whole value, as JSON, of a field that was shortened to a `blobRef`."""
-    return respond(await call.runtime.reading.blob(call.key(agent_id, session_id), call.user, blob_ref))
+    return respond(await call.runtime.reading.blob(call.session_key(), call.user, blob_ref))

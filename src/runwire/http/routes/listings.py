@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from runwire.http.openapi import returns
-from runwire.http.routing import AgentId, Call, Cursor, SessionId, guarded, respond
+from runwire.http.routing import AgentId, Call, Cursor, guarded, respond
 from runwire.protocol import views
 from runwire.runtime import directory, waits
 
@@ -39,9 +39,9 @@ async def sessions(
 
 @router.delete("/agents/{agentId}/sessions/{sessionId}", status_code=204)
 @router.delete("/chatbot/{agentId}/sessions/{sessionId}", status_code=204, operation_id="delete_chat_session")
-async def delete_session(call: Call, agent_id: AgentId, session_id: SessionId) -> Response:
+async def delete_session(call: Call) -> Response:
     """Cancel the session's runs, and remove its events, files and history."""
-    await call.runtime.intake.delete(call.key(agent_id, session_id), call.user)
+    await call.runtime.intake.delete(call.session_key(), call.user)
     return Response(status_code=204)
 
 

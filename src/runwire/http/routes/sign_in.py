@@ -7,7 +7,7 @@ from runwire.http.bodies import Body, Id
 from runwire.http.openapi import PUBLIC, returns
 from runwire.http.passes import LIFETIME_S
 from runwire.http.routes.chat import PREFIX
-from runwire.http.routing import AgentId, Call, OpenRoute, SessionId, guarded, respond
+from runwire.http.routing import Call, OpenRoute, guarded, respond
 from runwire.protocol.clock import iso
 from runwire.protocol.errors import Problem
 from runwire.protocol.users import User
@@ -86,11 +86,12 @@ async def me(call: Call) -> Response:
 
 
 @router.post(PREFIX + "/tickets", responses=returns(Ticket))
-async def ticket(call: Call, agent_id: AgentId, session_id: SessionId) -> Response:
+async def ticket(call: Call) -> Response:
     """A ticket that reads this session's chat for ten minutes, for `EventSource`, which sends no headers."""
-    session = await call.runtime.sessions.read(call.key(agent_id, session_id), call.user)
+    key = call.session_key()
+    session = await call.runtime.sessions.read(key, call.user)
     # It reads as the owner, so that an operator's ticket opens none of the trajectory's blobs.
     reader = User(session.owner or "", call.user.tenant)
     access: Access = call.app.state.access
-    secret, issued = await access.passes(call.runtime).issue("ticket", reader, (agent_id, session_id))
+    secret, issued = await access.passes(call.runtime).issue("ticket", reader, (key.agent_id, key.session_id))
     return respond(Ticket(secret, iso(issued.expires)))

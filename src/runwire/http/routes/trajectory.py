@@ -7,7 +7,7 @@ from fastapi import Path, Query, Response
 from fastapi.responses import StreamingResponse
 
 from runwire.http.openapi import EVENT_STREAM, returns
-from runwire.http.routing import LARGEST, AfterSequence, AgentId, Call, SessionId, guarded, respond
+from runwire.http.routing import LARGEST, AfterSequence, Call, guarded, respond
 from runwire.http.sse import EventStream
 from runwire.protocol.views import TrajectoryPage
 from runwire.protocol.wire import Entry
@@ -21,8 +21,6 @@ _PAGE = 200
 @router.get("/events", responses=returns(TrajectoryPage, also={_LINES: {}}))
 async def trajectory_events(
     call: Call,
-    agent_id: AgentId,
-    session_id: SessionId,
     after_sequence: AfterSequence = None,
     limit: Annotated[int | None, Query(ge=1, le=5000)] = None,
     whole: bool = False,
@@ -31,7 +29,7 @@ async def trajectory_events(
 
     `whole=true` keeps long fields in JSON Lines, for an export that stands by itself.
     """
-    trajectory, key = call.runtime.trajectory, call.key(agent_id, session_id)
+    trajectory, key = call.runtime.trajectory, call.session_key()
     start, head = await trajectory.bounds(key, call.user, after_sequence or 0)
 
     async def lines() -> AsyncIterator[bytes]:
@@ -49,11 +47,9 @@ async def trajectory_events(
 
 
 @router.get("/stream", responses=returns(also=EVENT_STREAM))
-async def trajectory_stream(
-    call: Call, agent_id: AgentId, session_id: SessionId, after_sequence: AfterSequence = None
-) -> Response:
+async def trajectory_stream(call: Call, after_sequence: AfterSequence = None) -> Response:
     """Replay every event after the cursor, then follow across runs."""
-    key, cursor = call.key(agent_id, session_id), call.cursor(after_sequence) or 0
+    key, cursor = call.session_key(), call.cursor(after_sequence) or 0
     return EventStream(call.runtime, await call.runtime.trajectory.stream(key, call.user, cursor), _frames)
 
 
@@ -62,8 +58,6 @@ def _frames(entries: list[Entry]) -> bytes:
 
 
 @router.get("/events/{sequence}", responses=returns(also={"application/json": {}}))
-async def trajectory_event(
-    call: Call, agent_id: AgentId, session_id: SessionId, sequence: Annotated[int, Path(ge=1, le=LARGEST)]
-) -> Response:
+async def trajectory_event(call: Call, sequence: Annotated[int, Path(ge=1, le=LARGEST)]) -> Response:
     """One event with its long fields whole. For a model call, `data.request` is all that it was given."""
-    return respond(await call.runtime.trajectory.event(call.key(agent_id, session_id), call.user, sequence))
+    return respond(await call.runtime.trajectory.event(call.session_key(), call.user, sequence))
