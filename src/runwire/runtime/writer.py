@@ -14,6 +14,10 @@ log = logging.getLogger("runwire")
 
 Result = int | Refusal
 
+# A commit lets work that is ready go first, up to these bounds. An idle loop turns in microseconds.
+_GATHER_TURNS = 8
+_GATHER_S = 0.005
+
 
 class Write:
     """A change on its way to the store. Its owner may add to it for as long as it is `open`."""
@@ -81,8 +85,7 @@ class Writer:
     async def run(self) -> None:
         while True:
             await self._wake.wait()
-            # What woke us is often followed at once, as a run's last step is by its end.
-            await asyncio.sleep(0)
+            await _let_more_come()
             self._wake.clear()
             batch, self._queue = self._queue, []
             for write in batch:
@@ -134,6 +137,15 @@ class Writer:
             write._settle(result)
         except Exception:
             log.exception("A commit's follow-up failed.")
+
+
+async def _let_more_come() -> None:
+    """One change is often followed at once by another, as a run's last step is by its end."""
+    until = time.monotonic() + _GATHER_S
+    for _ in range(_GATHER_TURNS):
+        await asyncio.sleep(0)
+        if time.monotonic() > until:
+            break
 
 
 def unavailable(error: StoreError) -> Problem:

@@ -111,7 +111,7 @@ class _Unbuffered(aiohttp.StreamReader):
         self._protocol.bypass.step_aside()
         self.feed_eof()
 
-    def set_exception(self, exc: BaseException, *cause: Any) -> None:  # type: ignore[override]
+    def set_exception(self, exc: BaseException, *cause: Any) -> None:
         self._protocol.bypass.pass_on(failure=exc)
         self._protocol.bypass.step_aside()
         self.set_exception(exc, *cause)

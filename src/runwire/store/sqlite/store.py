@@ -6,11 +6,10 @@ would queue for the GIL after every row. Whatever waits on the disk runs on the 
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import filelock
 
@@ -19,8 +18,7 @@ from runwire.protocol.wire import Entry
 from runwire.store.base import PAGE_BYTES, Change, Inventory, Listener, Refusal, Store, StoreError, Work
 from runwire.store.sqlite.changes import GET, HEAD, Changes, blob_statement
 from runwire.store.sqlite.schema import migrate
-
-T = TypeVar("T")
+from runwire.store.sqlite.thread import DiskThread
 
 _READ = """SELECT sequence, run_version, type, body FROM events
            WHERE log = (SELECT id FROM logs WHERE name = ?) AND sequence > ? ORDER BY sequence LIMIT ?"""
@@ -41,7 +39,7 @@ class SQLiteStore(Store):
         try:
             with ExitStack() as resources:
                 self._connect(resources)
-                self._thread = resources.enter_context(ThreadPoolExecutor(1, "runwire-store"))
+                self._thread = resources.enter_context(closing(DiskThread()))
                 self._resources = resources.pop_all()
         except filelock.Timeout:
             raise SetupError(
@@ -82,13 +80,13 @@ class SQLiteStore(Store):
         async with self._writing:
             try:
                 apply = self._changes.apply
-                results = await self._on_thread(apply, changes) if heavy else apply(changes)
-                await self._on_thread(self._writer.commit)
+                results = await self._thread.run(apply, changes) if heavy else apply(changes)
+                await self._thread.run(self._writer.commit)
             except sqlite3.Error as error:
                 self._changes.roll_back()
                 raise self._failure(error) from error
             if heavy and any(change.wipe for change in changes):
-                await self._on_thread(self._empty_journal)
+                await self._thread.run(self._empty_journal)
         return results
 
     def _empty_journal(self) -> None:
@@ -161,18 +159,9 @@ class SQLiteStore(Store):
         """Run one statement that moves many bytes, between commits."""
         async with self._writing:
             try:
-                return await self._on_thread(lambda: self._writer.execute(sql, values).fetchall())
+                return await self._thread.run(lambda: self._writer.execute(sql, values).fetchall())
             except sqlite3.Error as error:
                 raise self._failure(error) from error
-
-    async def _on_thread(self, work: Callable[..., T], *args: object) -> T:
-        job = asyncio.get_running_loop().run_in_executor(self._thread, work, *args)
-        try:
-            return await asyncio.shield(job)
-        except asyncio.CancelledError:
-            # The thread has the connection until it is done, so the lock must be kept until then.
-            await asyncio.wait([job])
-            raise
 
     def _failure(self, error: sqlite3.Error) -> StoreError:
         self._suspect = True
