@@ -95,10 +95,15 @@ async def test_requests_that_never_come_to_their_body(capped, server):
     await send_without_end(server, chunked, b"\r\ntrailer: a" * 8192)
 
 
-@pytest.mark.parametrize("sent", [b"", b"GET / HTTP/1.1\r\nHalf: a"])
-async def test_a_connection_that_falls_silent_before_its_request_is_closed(sent):
+@pytest.mark.parametrize(
+    "sent", [b"", b"GET / HTTP/1.1\r\nHalf: a", b"POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nHalf"]
+)
+async def test_a_connection_that_falls_silent_before_its_request_is_whole_is_closed(sent):
+    async def app(scope, receive, send):
+        while (await receive())["type"] != "http.disconnect":
+            pass
 
-    config = Config(None, timeout_keep_alive=0.05, log_config=None, interface="asgi3", ws="none")
+    config = Config(app, timeout_keep_alive=0.05, log_config=None, interface="asgi3", ws="none")
     loop = asyncio.get_running_loop()
     async with await loop.create_server(
         lambda: BoundedConnection(config, ServerState(), {}), "127.0.0.1"

@@ -1,4 +1,4 @@
-"""uvicorn's connection, which by itself takes headers of any size and waits for them for ever."""
+"""uvicorn's connection, which by itself takes headers of any size and waits for a request for ever."""
 
 import asyncio
 
@@ -23,7 +23,7 @@ class BoundedConnection(HttpToolsProtocol):
         super().data_received(data)
         if self._held > MOST_HEAD_BYTES:
             self._refuse()
-        elif self._is_idle:
+        elif self._is_idle or (self.cycle and self.cycle.more_body):
             self._await_request()
 
     def on_headers_complete(self) -> None:
