@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
+from pydantic_core import from_json
 
 from runwire.protocol.clock import iso
 from runwire.protocol.events import TYPES, BlobRef, Data, Event, StructuredBlock
@@ -67,12 +68,12 @@ class Entry(Struct, gc=False):
         return None if value is None else bytes(value)
 
     def _shortened(self) -> bytes:
-        event = _fields(self.whole())
+        event = _fields(self.body)
         data: dict[str, Any] = _fields(event["data"])
         for name, value in data.items():
             if len(value) > FIELD_LIMIT:
                 data[name] = BlobRef(blob_ref(self.sequence, name), len(value), _preview(value))
-        return dumps(event | {"data": data})
+        return dumps({"sequence": self.sequence, **event, "data": data})
 
 
 def blob_ref(sequence: int, field: str) -> str:
@@ -88,9 +89,10 @@ def parse_blob_ref(ref: str) -> tuple[int, str]:
 
 
 def _preview(value: Raw) -> str:
-    text = bytes(value)
-    whole: str = msgspec.json.decode(text) if text.startswith(b'"') else text.decode()
-    return whole[:_PREVIEW]
+    """From the first bytes alone, which hold it however it is escaped."""
+    start = bytes(memoryview(value)[: _PREVIEW * 16]).decode(errors="ignore")
+    text: str = from_json(start, allow_partial="trailing-strings") if start.startswith('"') else start
+    return text[:_PREVIEW]
 
 
 class _Envelope(Struct, rename="camel", gc=False):

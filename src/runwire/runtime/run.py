@@ -228,7 +228,7 @@ class Card:
         self._send_progress()
         self._status = readable(CardPart(self.part_id, self._kind, status or self._status, {})).status
         if not self._run.branch().ahead:
-            self._set(plain(fields))
+            self._set({name: plain(value) for name, value in fields.items()})
 
     def set_progress(self, value: Any) -> None:
         """Only the latest value in each flush window is sent."""

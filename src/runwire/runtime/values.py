@@ -17,7 +17,7 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 from runwire.protocol import wire
 from runwire.protocol.errors import RunError
 from runwire.protocol.events import Failure
-from runwire.protocol.text import clip, mend_all, scrub
+from runwire.protocol.text import clip, mend, mend_all, scrub
 
 T = TypeVar("T")
 
@@ -90,6 +90,8 @@ def _holds_secret(value: Any) -> bool:
 
 def plain(value: Any) -> Any:
     """A copy of a value in JSON's own types. Raises `TypeError` for one that has no JSON form."""
+    if type(value) is str:
+        return mend(value)
     return msgspec.json.decode(wire.dumps(msgspec.to_builtins(value, enc_hook=_from_pydantic)))
 
 
