@@ -228,6 +228,19 @@ async def test_reading_goes_on_after_aiohttp_has_paused_for_a_full_buffer(closin
         assert (await ask(model)).message.text == "x" * 3_000_000
 
 
+async def test_calls_that_take_over_each_others_connections_get_their_own_replies(fake, model):
+    fake.delay = 0.001
+    fake.respond = lambda body: list(body["messages"][0]["content"])
+
+    async def caller(name):
+        for number in range(15):
+            words = f"{name}{number}" * (number % 4 + 1)
+            assert (await ask(model, words)).message.text == words
+
+    await asyncio.gather(*map(caller, "abcdef"))
+    assert len(fake.connections) < 45
+
+
 async def test_a_late_first_token_is_not_held_for_a_flush(fake, model):
     sink, seen = Recorder(), asyncio.Event()
     fake.reply(b": ping\n\n", chunk(role="assistant"), "Hi", seen, DONE, delay=0.06)

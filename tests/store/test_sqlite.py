@@ -1,4 +1,6 @@
+import asyncio
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -7,6 +9,7 @@ from runwire import SetupError
 from runwire.protocol.wire import Entry
 from runwire.store.base import Change, Record, Refusal, StoreError, Work
 from runwire.store.sqlite import SQLiteStore, schema
+from runwire.store.sqlite.thread import DiskThread
 
 
 async def opened(path):
@@ -18,6 +21,20 @@ async def opened(path):
 def sql(path, statement):
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         return db.execute(statement).fetchall()
+
+
+async def test_a_cancelled_caller_waits_for_the_disk():
+    with closing(DiskThread()) as thread:
+        synced = threading.Event()
+        caller = asyncio.create_task(thread.run(synced.wait, 30))
+        await asyncio.sleep(0)
+        caller.cancel()
+        for _ in range(5):
+            await asyncio.sleep(0)
+        assert not caller.done()
+        synced.set()
+        with pytest.raises(asyncio.CancelledError):
+            await caller
 
 
 async def test_a_second_opener_is_refused_until_the_first_closes(tmp_path):

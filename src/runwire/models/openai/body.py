@@ -6,6 +6,7 @@ round it rests on names that are not public. If aiohttp stops using `_factory`, 
 
 import asyncio
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -57,7 +58,8 @@ class _Bypass:
     def __init__(self, handler: _Handler, content: aiohttp.StreamReader, take: Take) -> None:
         self._handler = handler
         self._content = content
-        self._take = take
+        # The socket's callback has the context of whichever call opened the connection.
+        self._take = partial(copy_context().run, take)
         self._over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.chunks: list[bytes] = []
 
