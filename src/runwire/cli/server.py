@@ -47,7 +47,7 @@ class _Server(uvicorn.Server):
         # What is loaded by now lives for ever, and most of what follows dies young. A run that outlives a
         # collection leaves cycles that only a full one frees, so those must not be too rare.
         gc.freeze()
-        gc.set_threshold(20_000, 3, 3)
+        gc.set_threshold(5000, 2, 40)
         assert sockets
         assert self._app.access and self._app.runtime
         code = await self._app.access.sign_in_code(self._app.runtime)

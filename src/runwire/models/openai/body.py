@@ -58,8 +58,9 @@ class _Bypass:
     def __init__(self, handler: _Handler, content: aiohttp.StreamReader, take: Take) -> None:
         self._handler = handler
         self._content = content
+        self._take = take
         # The socket's callback has the context of whichever call opened the connection.
-        self._take = partial(copy_context().run, take)
+        self._context = copy_context()
         self._over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.chunks: list[bytes] = []
 
@@ -77,7 +78,7 @@ class _Bypass:
         if self._over.done():
             return
         try:
-            if (data and self._take(data)) or last:
+            if (data and self._context.run(self._take, data)) or last:
                 self._over.set_result(None)
             elif failure:
                 self._over.set_exception(failure)
