@@ -44,8 +44,8 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        # What is loaded by now lives for ever, and most of what follows dies young. A run that outlives a
-        # collection leaves cycles that only a full one frees, so those must not be too rare.
+        # What is loaded by now lives for ever. A full collection stalls every stream and finds little,
+        # since runs leave no cycles, so it is made rare, and the young ones small.
         gc.freeze()
         gc.set_threshold(5000, 2, 40)
         assert sockets

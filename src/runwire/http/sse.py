@@ -103,7 +103,8 @@ class EventStream(Response):
         await send({"type": "http.response.start", "status": status, "headers": headers})
         send = scope.get(SERVER_SEND, send)
         body = render(entries) if entries else self._opening
-        while not stream.over and scope["method"] != "HEAD":
+        has_body = scope["method"] != "HEAD"
+        while has_body and not stream.over:
             if body:
                 await send({"type": "http.response.body", "body": body, "more_body": True})
             # An idle stream must not hold on to the last page that it sent.

@@ -54,45 +54,45 @@ class Reader:
         self.poked = False
         self.on_stall: Callable[[], object] | None = None
 
+    def wait(self) -> asyncio.Future[None] | None:
+        """Resolves at new events, a heartbeat or a poke. `None` if there is no need to wait."""
+        if self._topic.head > self.cursor or self._unsure or self.beats or self.poked:
+            return None
+        self._waiter = self._loop.create_future()
+        return self._waiter
+
     async def read(self) -> list[Entry]:
-        """The next events. It waits for some, but returns none at a heartbeat or a poke."""
-        topic = self._topic
-        while True:
-            behind = topic.head - self.cursor
-            if 0 < behind <= len(topic.tail):
-                entries = topic.tail[-behind:]
-            elif behind > 0 or self._unsure:
-                self._unsure = False
-                # A long replay must not keep other streams waiting.
-                await asyncio.sleep(0)
-                try:
-                    entries = await self._store.read(self.log, self.cursor, PAGE)
-                except BaseException:
-                    self._unsure = True
-                    raise
-                if entries:
-                    self._unsure = True
-                elif behind > 0:
-                    # They were deleted.
-                    self.cursor += behind
-                    self.poked = True
-            elif self.beats or self.poked:
-                return []
-            else:
-                self._waiter = self._loop.create_future()
-                await self._waiter
-                continue
+        """The next events, if there are any."""
+        behind, entries = self._topic.head - self.cursor, []
+        if 0 < behind <= len(tail := self._topic.tail):
+            entries = tail[-behind:]
+        elif behind > 0 or self._unsure:
+            self._unsure = False
+            # A long replay must not keep other streams waiting.
+            await asyncio.sleep(0)
+            try:
+                entries = await self._store.read(self.log, self.cursor, PAGE)
+            except BaseException:
+                self._unsure = True
+                raise
             if entries:
-                self.cursor = entries[-1].sequence
-                return entries
+                self._unsure = True
+            elif behind > 0:
+                # They were deleted.
+                self.cursor += behind
+                self.poked = True
+        if entries:
+            self.cursor = entries[-1].sequence
+        return entries
 
     def poke(self) -> None:
         self.poked = self._unsure = True
         self._wake()
 
     def _wake(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+        waiter, self._waiter = self._waiter, None
+        if waiter and not waiter.done():
+            waiter.set_result(None)
 
 
 class Feed:

@@ -45,7 +45,7 @@ class Stream:
         # The last sequence to send, once that is known.
         self._last: int | None = None
         self._look = True
-        self._held: list[Entry] = []
+        self._held: list[Entry] | None = None
         self.key = key
         self.version = version
         self.counts_as_watching = not trajectory
@@ -77,7 +77,7 @@ class Stream:
 
     async def next(self) -> list[Entry]:
         """The next events. With none, it is time for a heartbeat, or the stream is `over`."""
-        reader, entries, self._held = self._reader, self._held, []
+        reader, entries, self._held = self._reader, self._held or [], None
         while not self.over:
             try:
                 if self._look and not await self._look_at_session():
@@ -89,6 +89,8 @@ class Stream:
                 elif self._runtime.feed.closed and self._last is None:
                     self._last, self.cut_short = await self._runtime.store.head(self.key.log), True
                 else:
+                    if news := reader.wait():
+                        await news
                     entries = self._select(await reader.read())
                     self._look, reader.poked = self._look or reader.poked, False
             except StoreError:
@@ -106,7 +108,7 @@ class Stream:
         for entry in entries:
             if version is None:
                 # A deleted session can come back as someone else's, beginning with a message.
-                if entry.type in ("agent_state", "user_message"):
+                if entry.type == "user_message" or (entry.type == "agent_state" and self._until != "never"):
                     self._look = True
                 if entry.run_version >= self._first_version and (self._trajectory or entry.type != "step"):
                     chosen.append(entry)
