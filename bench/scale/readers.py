@@ -1,6 +1,7 @@
 """Many readers of one run."""
 
 import asyncio
+import statistics
 from contextlib import AsyncExitStack
 
 from bench.model import Prompt
@@ -10,7 +11,13 @@ from tests.support.api import text_of
 
 
 async def readers(rig: Rig):
-    count, prompt = rig.sized(1000), Prompt(0, rig.sized(500), 50)
+    count = rig.sized(1000)
+    cost = statistics.median([await _cost(rig, count) for _ in range(rig.sized(5))])
+    yield f"One run with {count:,} readers", f"{figure(cost * 1e6)} µs per event and reader", "under 15 µs"
+
+
+async def _cost(rig: Rig, count: int) -> float:
+    prompt = Prompt(0, rig.sized(500), 50)
     async with rig.server() as server, AsyncExitStack() as stack:
         chat = rig.chat(server, "shared")
         await chat.ask("say 1")
@@ -25,5 +32,4 @@ async def readers(rig: Rig):
         await asyncio.gather(*(events.until("agent_state", state="completed") for events in streams))
         cpu = server.processes.cpu() - before
     assert all(text_of(events.seen) == "".join(prompt.answer()) for events in streams)
-    cost = cpu / sum(len(events.seen) for events in streams)
-    yield f"One run with {count:,} readers", f"{figure(cost * 1e6)} µs per event and reader", "under 15 µs"
+    return cpu / sum(len(events.seen) for events in streams)

@@ -8,7 +8,7 @@ from bench.report import MB, figure
 from bench.scale.rig import Rig
 
 _LAG_S = 0.15
-_STREAMS = (10, 25, 50, 75, 100, 150, 200, 300, 400, 600, 800, 1200)
+_STREAMS = (10, 25, 40, 50, 60, 75, 100, 150, 200, 300, 400, 500, 600, 800, 1200)
 
 
 async def start_up(rig: Rig):
