@@ -25,7 +25,12 @@ def connector() -> aiohttp.TCPConnector:
 
 async def read_body(response: aiohttp.ClientResponse, take: Take) -> None:
     """Return when the body ends, or `take` has had enough. What that raises is raised here."""
-    content, handler = response.content, response.connection and response.connection.protocol
+    content = response.content
+    # Emptying a full buffer lets the parser go on, which fills it again.
+    while data := content.read_nowait():
+        if take(data):
+            return
+    handler = None if content.is_eof() else response.connection and response.connection.protocol
     # It is the buffer that keeps a packed body from unpacking without bound.
     if isinstance(handler, _Handler) and "Content-Encoding" not in response.headers:
         await _Bypass(handler, content, take).run()
@@ -42,6 +47,9 @@ class _Handler(ResponseHandler):
         super().data_received(data)
         if self.bypass:
             self.bypass.pass_on()
+        # At broken framing aiohttp closes the connection, and leaves the body's reader waiting.
+        if (error := self.exception()) and self._payload and not self._payload.is_eof():
+            self._payload.set_exception(error)
 
     def pause_reading(self) -> None:
         self._held = True
@@ -67,8 +75,6 @@ class _Bypass:
     async def run(self) -> None:
         self._handler.bypass, self._content.__class__ = self, _Unbuffered
         try:
-            self.chunks.insert(0, self._content.read_nowait())
-            self.pass_on()
             await self._over
         finally:
             self.step_aside()
