@@ -37,6 +37,13 @@ async def test_a_cancelled_caller_waits_for_the_disk():
             await caller
 
 
+async def test_a_call_after_closing_fails(tmp_path):
+    store = await opened(tmp_path / "a.db")
+    await store.close()
+    with pytest.raises(StoreError, match="closed"):
+        await store.get_blob("log", "name")
+
+
 async def test_a_second_opener_is_refused_until_the_first_closes(tmp_path):
     first = await opened(tmp_path / "a.db")
     with pytest.raises(SetupError, match="Another Runwire process"):

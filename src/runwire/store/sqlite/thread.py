@@ -1,6 +1,7 @@
 """The thread that waits on the disk. An executor's futures and locks cost more CPU than a commit does."""
 
 import asyncio
+import sqlite3
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -28,6 +29,8 @@ class DiskThread:
 
     async def run(self, work: Callable[..., T], *args: object) -> T:
         """A caller that is cancelled still waits, because the thread has its connection until it is done."""
+        if not self._thread.is_alive():
+            raise sqlite3.ProgrammingError("The store is closed")
         done: asyncio.Future[T] = _Uncancellable(loop=self._loop)
 
         def job() -> None:
