@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import resource
+import socket
 import zlib
 from contextlib import suppress
 
@@ -95,23 +96,31 @@ async def test_requests_that_never_come_to_their_body(capped, server):
     await send_without_end(server, chunked, b"\r\ntrailer: a" * 8192)
 
 
+HALF_A_BODY = b"POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nHalf"
+
+
 @pytest.mark.parametrize(
-    "sent", [b"", b"GET / HTTP/1.1\r\nHalf: a", b"POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nHalf"]
+    "sent", [b"", b"GET / HTTP/1.1\r\nHalf: a", HALF_A_BODY, b"GET /slow HTTP/1.1\r\n\r\n" + HALF_A_BODY]
 )
 async def test_a_connection_that_falls_silent_before_its_request_is_whole_is_closed(sent):
     async def app(scope, receive, send):
+        if scope["path"] == "/slow":
+            await asyncio.sleep(1)
+            await send({"type": "http.response.start", "status": 204})
+            await send({"type": "http.response.body"})
         while (await receive())["type"] != "http.disconnect":
             pass
 
-    config = Config(app, timeout_keep_alive=0.05, log_config=None, interface="asgi3", ws="none")
+    config = Config(app, timeout_keep_alive=0.5, log_config=None, interface="asgi3", ws="none")
     loop = asyncio.get_running_loop()
     async with await loop.create_server(
         lambda: BoundedConnection(config, ServerState(), {}), "127.0.0.1"
     ) as server:
-        reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
-        writer.write(sent)
-        with suppress(ConnectionResetError):
-            assert await reader.read() == b""
+        # Sent before the loop turns, so that a slow machine cannot time it out.
+        client = socket.create_connection(server.sockets[0].getsockname())
+        client.sendall(sent)
+        reader, writer = await asyncio.open_connection(sock=client)
+        assert (await reader.read()).startswith(b"HTTP/1.1 204") == (b"slow" in sent)
         writer.close()
 
 

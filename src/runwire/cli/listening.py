@@ -23,8 +23,12 @@ class BoundedConnection(HttpToolsProtocol):
         super().data_received(data)
         if self._held > MOST_HEAD_BYTES:
             self._refuse()
-        elif self._is_idle or (self.cycle and self.cycle.more_body):
+        else:
             self._await_request()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._await_request()
 
     def on_headers_complete(self) -> None:
         self._held = 0
@@ -39,9 +43,12 @@ class BoundedConnection(HttpToolsProtocol):
         return not self.transport.is_closing() and (self.cycle is None or self.cycle.response_complete)
 
     def _await_request(self) -> None:
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self.timeout_keep_alive, self.timeout_keep_alive_handler
-        )
+        """Time the client's silence, if the next move is its own."""
+        owes_body = self.cycle and self.cycle.more_body and not self.pipeline
+        if (self._is_idle or owes_body) and self.timeout_keep_alive_task is None:
+            self.timeout_keep_alive_task = self.loop.call_later(
+                self.timeout_keep_alive, self.timeout_keep_alive_handler
+            )
 
     def _refuse(self) -> None:
         if self._is_idle:
