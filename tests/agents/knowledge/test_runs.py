@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from runwire import SetupError, agent, current_run
+from runwire.agents.documents.worker import Worker
 from runwire.agents.knowledge import Knowledge, Passage, Retriever, embeddings
 from tests.support.api import cards_of, data_of
 
@@ -60,13 +61,23 @@ async def test_a_search_shows_a_card_a_rag_event_and_references(serve, docs):
     assert data_of(await chat.replay(), "rag")[1].items() >= {"hitCount": 0, "confidence": 0}.items()
 
 
-async def test_a_run_that_waits_for_the_index_sees_progress(serve, docs):
-    path = docs({f"{n}.md": "otter " * 150 for n in range(2000)})
+async def test_a_run_that_waits_for_the_index_sees_progress(serve, docs, monkeypatch):
+    seen, call = asyncio.Event(), Worker.call
+
+    async def held(*args, **kwargs):
+        """However fast the indexing is, it does not end before its progress is seen."""
+        result = await call(*args, **kwargs)
+        await seen.wait()
+        return result
+
+    monkeypatch.setattr(Worker, "call", held)
+    path = docs({f"{n}.md": "otter" for n in range(1200)})
     api = await serve(librarian(Knowledge(path)))
     async with api.chat("librarian").stream("otter") as events:
         while "progress" not in (card := (await events.until("structured_block"))["data"]):
             assert card["status"] == "started"
-        assert card["progress"].endswith(" of 2,000 files")
+        assert card["progress"].endswith(" of 1,200 files")
+        seen.set()
         await events.until("complete")
 
 
